@@ -19,6 +19,7 @@ from simshard.model.handoffs import (
     WrittenShard,
 )
 from simshard.model.reports import IngestReport
+from simshard.sources.mirror.index import mirrored
 from simshard.stages.commit import commit_wave, finish
 from simshard.stages.discover import discover
 from simshard.stages.generate import generate, set_aside
@@ -32,6 +33,13 @@ def run_stages(
     tasks: "Tasks", config: Config, options: IngestOptions, executor: Executor
 ) -> IngestReport:
     """Take the runs through every stage up to the commit. The caller holds the workspace."""
+    with mirrored(config, is_writer=True) as indexed:
+        return _run_stages(tasks, indexed, options, executor)
+
+
+def _run_stages(
+    tasks: "Tasks", config: Config, options: IngestOptions, executor: Executor
+) -> IngestReport:
     discovery = tasks.discover(config, options)
     counts = _run_waves(tasks, config, discovery, executor, IngestCounts())
     if counts.newly_held and config.parameters:

@@ -13,6 +13,7 @@ from prefect.client.schemas.objects import State, TaskRun
 from prefect.runtime import task_run
 
 from simshard.model.errors import BACKOFF_SECONDS, describe, is_transient
+from simshard.model.urls import put_urls_in
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -46,7 +47,11 @@ def stage(run_name: str) -> Callable[[Callable[P, T]], Task[P, T]]:
         def recorded(*args: P.args, **kwargs: P.kwargs) -> T:
             if (ids := started.get()) is not None:
                 ids.add(UUID(task_run.id))
-            return function(*args, **kwargs)
+            try:
+                return function(*args, **kwargs)
+            except Exception as error:
+                put_urls_in(error)  # before Prefect records it
+                raise
 
         return task(
             task_run_name=run_name,

@@ -11,17 +11,29 @@ from pydantic import (
     ByteSize,
     ConfigDict,
     Field,
+    PlainSerializer,
     ValidationInfo,
     model_validator,
 )
 
-from simshard.model.paths import local_path
+from simshard.model.paths import is_url, local_path
+from simshard.model.urls import as_typed, path_for
 from simshard.model.wording import did_you_mean
 
 
 def _absolute(path: Path, info: ValidationInfo) -> Path:
     """Resolve a path against the configuration's folder, since a flow may run from anywhere."""
     return local_path(path, (info.context or {}).get("folder")).resolve()
+
+
+def _url_as_path(given: Any) -> Any:
+    return path_for(given) if is_url(given) else given
+
+
+def _as_json(given: Path | list[Path] | None) -> Any:
+    if isinstance(given, list):
+        return list(map(_as_json, given))
+    return given and (as_typed(given))
 
 
 def _check_size(size: ByteSize) -> ByteSize:
@@ -58,6 +70,9 @@ BlockName = Annotated[str, AfterValidator(_check_block_name)]
 Names = Annotated[list[str], BeforeValidator(as_list)]
 Duration = Annotated[float, Field(gt=0, lt=1e9), BeforeValidator(seconds_in)]
 AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
+# A local path, or the path that stands for a URL. A key that takes one also needs `AS_TYPED`.
+PathOrUrl = Annotated[AbsolutePath, BeforeValidator(_url_as_path)]
+AS_TYPED = PlainSerializer(_as_json, when_used="json")
 Size = Annotated[ByteSize, AfterValidator(_check_size)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 

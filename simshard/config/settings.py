@@ -26,7 +26,17 @@ from simshard.config.operation import (
 )
 from simshard.config.parameters import Range
 from simshard.config.schema import Problem
-from simshard.config.section import AbsolutePath, Duration, Finite, Names, Section, Size, as_list
+from simshard.config.section import (
+    AS_TYPED,
+    AbsolutePath,
+    Duration,
+    Finite,
+    Names,
+    PathOrUrl,
+    Section,
+    Size,
+    as_list,
+)
 from simshard.config.sources import SourceConfig
 from simshard.config.user_functions import UserFunction
 from simshard.model.manifest import Layout, SplitName
@@ -56,7 +66,7 @@ class Splits(Section):
     )
     seed: int = Field(default=0, description="The seed of the hash.")
     column: str | None = Field(default=None, description="A parameter that names each run's split.")
-    file: AbsolutePath | None = Field(
+    file: Annotated[PathOrUrl | None, AS_TYPED] = Field(
         default=None, description="A JSON or YAML file with named lists of run ids."
     )
     lists: dict[SplitName, str] = Field(
@@ -272,6 +282,7 @@ class Config(DatasetConfig, SourceConfig):
     )
 
     _file: Path | None = None
+    _mirror: Any = None
 
     def __eq__(self, other: object) -> bool:
         """Compare the settings, wherever they were loaded from."""
@@ -286,6 +297,23 @@ class Config(DatasetConfig, SourceConfig):
         """Return a copy that names the file which it was loaded from."""
         copy = self.model_copy()
         copy._file = file
+        return copy
+
+    @property
+    def mirror(self) -> Any:
+        """Return the `Mirror` with the listing of the URLs, once a command has listed them."""
+        return self._mirror
+
+    def in_mirror(self, mirror: Any) -> Self:
+        """Return a copy whose paths for URLs lead into a `Mirror`."""
+        moved = mirror.path_for
+        update = {"runs": moved(self.runs), "shared_folders": list(map(moved, self.shared_folders))}
+        for key, section in {"parameters": self.parameters, "splits": self.splits}.items():
+            if section and (file := getattr(section, "file", None)):
+                file = list(map(moved, file)) if isinstance(file, list) else moved(file)
+                update[key] = section.model_copy(update={"file": file})
+        copy = self.model_copy(update={k: own for k, own in update.items() if own})
+        copy._mirror = mirror
         return copy
 
     def unattended(self) -> Self:

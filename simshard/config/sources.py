@@ -3,13 +3,21 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    model_validator,
+)
 
 from simshard.config.parameters import Parameters
 from simshard.config.schema import Declaration
-from simshard.config.section import AbsolutePath, Finite, Names, Section, as_list
+from simshard.config.section import AS_TYPED, Finite, Names, PathOrUrl, Section, as_list
 from simshard.config.transforms import Transform
 from simshard.config.user_functions import UserFunction
+from simshard.model.urls import url_of
 
 SeriesKind = Literal["time", "parts", "decimal", "numbered", "ranks", "restart"]
 OptionalFormat = Literal["ensight", "matlab", "netcdf", "stl", "tecplot", "vtkhdf", "zarr"]
@@ -154,14 +162,17 @@ class ReadOptions(Section):
 class SourceConfig(ReadOptions):
     """The settings that find the runs and turn each into a sample."""
 
-    runs: AbsolutePath = Field(
-        description="The folder of runs, a simshard or PLAID dataset, or WebDataset shards."
+    # A URL that is refused may have a password in it.
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    runs: Annotated[PathOrUrl, AS_TYPED] = Field(
+        description="The runs' folder or URL, a simshard or PLAID dataset, or WebDataset shards."
     )
     pattern: Annotated[str, AfterValidator(_check_pattern)] = Field(
         default="*",
         description="Which entries of `runs` are runs, as in `case_*` or `geometry_*/load_*`.",
     )
-    shared_folders: Annotated[list[AbsolutePath], BeforeValidator(as_list)] = Field(
+    shared_folders: Annotated[list[PathOrUrl], BeforeValidator(as_list), AS_TYPED] = Field(
         default=[], description="The folders outside `runs` from which runs may take raw data."
     )
     reader: UserFunction | None = Field(
@@ -183,6 +194,19 @@ class SourceConfig(ReadOptions):
         if self.reader and self.samples and self.samples.are_many:
             raise ValueError("samples is for the built-in readers. Let yours yield (id, sample)")
         return self
+
+    @model_validator(mode="after")
+    def _shared_like_runs(self) -> Self:
+        if any(bool(url_of(own)) != bool(url_of(self.runs)) for own in self.shared_folders):
+            raise ValueError("shared_folders must be URLs if runs is one, and otherwise local")
+        return self
+
+    @property
+    def url_paths(self) -> list[Path]:
+        """Return the folders and files that are given by a URL."""
+        tables = self.parameters.files if self.parameters else []
+        paths = [self.runs, *self.shared_folders, *tables, self.splits_file]
+        return [path for path in paths if path and url_of(path)]
 
     @property
     def recipe_functions(self) -> list[UserFunction]:

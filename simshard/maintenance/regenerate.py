@@ -9,11 +9,13 @@ from simshard.config.settings import Config, DatasetConfig
 from simshard.execution.executors import Executor
 from simshard.maintenance.replacement import OTHER_LINKS, fingerprints_of, why_held
 from simshard.maintenance.salvage import SalvagedSample
-from simshard.model.errors import AmbiguousError, UsageError
+from simshard.model.errors import AmbiguousError, SimshardError, UsageError
 from simshard.model.manifest import Recipe
+from simshard.model.urls import as_typed
 from simshard.model.wording import listed
 from simshard.sources.entries import Entry, Run, as_run, without_links
 from simshard.sources.kinds.choose import open_source
+from simshard.sources.mirror.index import mirrored, with_listing
 from simshard.sources.parameters.join import join_parameters
 from simshard.stages.generate import generate
 from simshard.stages.part_table import RunResult, read_table
@@ -60,7 +62,7 @@ class Regenerator:
             if not self._configs and (sample.row is None or sample.row["origin"] is not None):
                 sample.reason = f"the dataset does not record where its runs are. {_GIVE_CONFIG}"
         for given, recipe, group in self._by_recipe(samples, with_others=True):
-            config, lacking = with_recipe(given, recipe, given in self._given)
+            config, lacking = with_recipe(given, recipe, self._is_given(given))
             if lacking:
                 reason = _needs_code(lacking, recipe, config, is_given=bool(self._given))
                 reasons = dict.fromkeys(_with_files(config, [s.run for s in group]), reason)
@@ -74,7 +76,7 @@ class Regenerator:
     def replace(self, samples: list[SalvagedSample]) -> None:
         """Give damaged samples today's reading, if their files and the user's code are the same."""
         for given, recipe, group in self._by_recipe(samples, with_others=False):
-            config, lacking = with_recipe(given, recipe, given in self._given)
+            config, lacking = with_recipe(given, recipe, self._is_given(given))
             if lacking or differing_keys(recipe, recipe_of(config)):
                 continue
             known = {sample.run: (sample, sample.row) for sample in group if sample.row}
@@ -107,7 +109,24 @@ class Regenerator:
         """Return whether these are saved settings, and their ingest had checks of its own."""
         saved = saved_recipes(self._folder).get(origin_of(config))
         had_checks = saved is not None and saved.checks not in (None, checks_checksum(config))
-        return had_checks and config not in self._given
+        return had_checks and not self._is_given(config)
+
+    def _is_given(self, config: Config) -> bool:
+        return origin_of(config) in map(origin_of, self._given)
+
+    def _mirrored_configs(self, samples: list[SalvagedSample]) -> Iterator[Config]:
+        """Yield each folder of runs while samples are left. One at a URL is listed only once."""
+        for number, config in enumerate(self._configs):
+            if not (left := [sample for sample in samples if not (sample.entry and sample.row)]):
+                return
+            try:
+                self._configs[number] = with_listing(config)
+            except SimshardError as error:
+                for sample in left:
+                    sample.reason = sample.reason or str(error)
+                continue
+            with mirrored(self._configs[number], is_writer=True) as indexed:
+                yield indexed
 
     def _by_recipe(
         self, samples: list[SalvagedSample], with_others: bool
@@ -117,7 +136,7 @@ class Regenerator:
         A sample that records no recipe is tried with today's, and perhaps with the others then.
         One that does is tried with its own, and then with today's answers added to that.
         """
-        for config in self._configs if samples else []:
+        for config in self._mirrored_configs(samples):
             today = Recipe(settings=recipe_settings(config))
             others = [*self._recorded.values(), Recipe(settings={})] if with_others else []
             answers = {key: own for key, own in today.settings.items() if key in _ANSWERS}
@@ -197,7 +216,7 @@ def _needs_code(functions: list[str], recipe: Recipe, config: Config, is_given: 
     if is_given:
         return (
             f"it was made with {listed(functions)}. Repair with a configuration that names that, "
-            f"and has {config.runs} as its runs."
+            f"and has {as_typed(config.runs)} as its runs."
         )
     role = "reader" if recipe.settings.get("reader") == functions[0] else "transform"
     return f"it needs your {role} {functions[0]}. {_GIVE_CONFIG}"

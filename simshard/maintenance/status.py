@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import get_args
 
@@ -18,6 +19,7 @@ from simshard.model.reports import KnownDamage, Report, how_to_replace, how_to_r
 from simshard.model.wording import counted, did_you_mean, display_path, printable
 from simshard.sources.custom import is_generator
 from simshard.sources.kinds.choose import open_source
+from simshard.sources.mirror.index import mirrored
 from simshard.stages.decide import RunState, Seen, decide
 from simshard.stages.discover import RunSurvey
 from simshard.stages.stored_runs import RunRecords, origin_of
@@ -143,8 +145,10 @@ def status(target: Path, states: Collection[str] = ()) -> StatusReport:
         )
     campaign = Campaign(target)
     manifest = campaign.folder.current()
-    survey = CampaignSurvey(campaign, manifest)
-    runs = survey.statuses()
+    with ExitStack() as mirrors:
+        campaign.configs = [mirrors.enter_context(mirrored(own)) for own in campaign.configs]
+        survey = CampaignSurvey(campaign, manifest)
+        runs, warnings = survey.statuses(), survey.warnings()
     counts = Counter(status.state for status in runs)
     return StatusReport(
         **dict(known_damage(campaign.folder, manifest)),
@@ -152,7 +156,7 @@ def status(target: Path, states: Collection[str] = ()) -> StatusReport:
         version=manifest.version if manifest else 0,
         counts={state: counts[state] for state in STATES},
         runs=[status for status in runs if not states or status.state in states],
-        warnings=survey.warnings(),
+        warnings=warnings,
         config_file=campaign.config_file,
     )
 

@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from simshard.model.urls import with_urls
+
 T = TypeVar("T")
 
 BACKOFF_SECONDS = [1.0, 3.0, 9.0]
@@ -141,6 +143,14 @@ class DamageError(SimshardError):
     """
 
 
+class FileChangedError(SimshardError):
+    """A file at a URL was replaced or deleted after it was listed."""
+
+
+class LocalFileError(SampleError):
+    """A run at a URL names a file on this machine."""
+
+
 class NoDatasetError(UsageError):
     """A folder or URL has no manifest of simshard's."""
 
@@ -266,4 +276,4 @@ def explain(error: BaseException) -> str:
         message = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
         if error.errno in DISK_FULL:
             message += ". What was committed is whole. Free some space, and try again."
-    return "\n".join([message, *getattr(error, "__notes__", ())])
+    return with_urls("\n".join([message, *getattr(error, "__notes__", ())]))

@@ -48,6 +48,11 @@ def url_of(path: str | PathLike[str]) -> str | None:
     return f"{before}{inner}{after}" if bar else None
 
 
+def as_typed(path: Path) -> str:
+    """Return a path as a configuration has it: its URL, if it stands for one."""
+    return url_of(path) or str(path)
+
+
 def under(root: Path, path: Path) -> Path:
     """Return the path below `root` for the same URL. An ordinary path stays as it is."""
     return root / TOP / str(path).partition(_SEPARATOR)[2] if url_of(path) else path
@@ -60,3 +65,11 @@ def with_urls(text: str) -> str:
     roots = "|".join([*map(re.escape, scratch_roots), r"[^\s'\"(]*"])
     path = rf"(?:{roots})({_SEPARATOR}[^\s'\"]*)"
     return re.sub(path, lambda found: url_of(found[1]) or found[0], text)
+
+
+def put_urls_in(error: BaseException) -> None:
+    """Apply `with_urls` to an error's message."""
+    error.args = tuple(with_urls(arg) if isinstance(arg, str) else arg for arg in error.args)
+    for key in ("filename", "question"):
+        if isinstance(text := getattr(error, key, None), str | Path) and url_of(text):
+            setattr(error, key, with_urls(str(text)))

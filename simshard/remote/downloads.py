@@ -4,15 +4,15 @@ import hashlib
 from contextlib import closing
 from typing import Any
 
-from simshard.model.errors import DamageError, SimshardError, TransientError
+from simshard.model.errors import DamageError, FileChangedError, TransientError
 from simshard.remote.errors import MissingError
 from simshard.remote.store import ListedFile, RemoteStore
 from simshard.store.base import UnlistedFile
 from simshard.store.cache import Pieces
 
 
-class FileChangedError(SimshardError):
-    """A file was replaced or deleted after it was listed."""
+class SpoiltError(TransientError):
+    """A transfer gave other bytes than the listing promised."""
 
 
 def download(store: RemoteStore, file: ListedFile, limit: int | None = None) -> Pieces:
@@ -38,10 +38,6 @@ def download(store: RemoteStore, file: ListedFile, limit: int | None = None) -> 
         if store.is_pinned or not size or _is_as_listed(store, file):
             return
     raise FileChangedError(f"{name} has changed since it was listed. Run the command again.")
-
-
-class SpoiltError(TransientError):
-    """A transfer gave other bytes than the listing promised."""
 
 
 def _hasher_for(file: ListedFile) -> Any:

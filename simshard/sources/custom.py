@@ -8,17 +8,21 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+import h5py
+
 from simshard.codec.checksums import checksum, checksum_of_json
 from simshard.config.settings import Config
 from simshard.config.user_functions import UserFunction
-from simshard.model.errors import SampleError, UsageError
+from simshard.model.errors import LocalFileError, SampleError, UsageError
 from simshard.model.manifest import KEY
 from simshard.model.release import VERSION
 from simshard.model.sample import Sample
+from simshard.model.urls import as_typed
 from simshard.sources.code_files import files_beside, module_file
-from simshard.sources.formats.hdf5 import record_links_of
+from simshard.sources.formats.hdf5 import open_hdf5, record_links_of
 from simshard.sources.formats.objects import sample_of
 from simshard.sources.formats.plugins import reader_versions
+from simshard.sources.mirror.folders import files_at
 from simshard.sources.user_code import UserCode
 from simshard.store.catalog.recipes import recipe_settings
 
@@ -33,7 +37,7 @@ def reading_checksum(config: Config) -> str:
     """
     files = sorted({file for function in config.user_functions for file in files_beside(function)})
     code = [checksum(file.read_bytes()) for file in files]
-    folders = map(str, config.shared_folders)
+    folders = (as_typed(folder) for folder in config.shared_folders)
     return checksum_of_json([VERSION, recipe_settings(config), code, *reader_versions(), *folders])
 
 
@@ -61,7 +65,7 @@ def load_reader(reader: UserFunction) -> Callable[[Path, list[str]], Sample]:
     function = code.load("reader", "function")
 
     def read(path: Path, notes: list[str]) -> Sample:
-        record_links_of(path)
+        _follow_links(path)
         with code.importable():
             if isinstance(returned := function(path), Iterator):
                 raise UsageError(
@@ -79,7 +83,7 @@ def yielded_samples(
     """Yield each id that the reader yields for `path`, with a function that gives its sample."""
     code = UserCode(reader)
     function, end = code.load("reader", "function"), object()
-    record_links_of(path)
+    _follow_links(path)
     with code.importable():
         pairs = iter(function(path))
     while True:
@@ -95,6 +99,20 @@ def yielded_samples(
             raise SampleError(f"the reader yields the id {name!r:.40}. Use text or a whole number")
         yield str(name), partial(_as_sample, code, sample)
         del pair, sample  # before the next is read
+
+
+def _follow_links(path: Path) -> None:
+    """Record what an HDF5 file links to. At a URL, each is also fetched, or refused if local."""
+    record_links_of(path)
+    for file in files_at(path):
+        try:
+            if h5py.is_hdf5(file):
+                with open_hdf5(file):
+                    pass
+        except LocalFileError:
+            raise
+        except SampleError:
+            continue  # The reader may not need it.
 
 
 def _as_sample(code: UserCode, returned: Any, notes: list[str]) -> Sample:

@@ -9,12 +9,13 @@ from typing import NamedTuple, NotRequired, TypedDict
 
 from simshard.codec.checksums import checksum_of_json
 from simshard.model.wording import printable
+from simshard.sources.mirror.folders import mirror_of
 
 Value = int | float | str
 
 
 class Stamp(NamedTuple):
-    """The state of a run's files, as far as `stat` shows it."""
+    """The state of a run's files, as far as `stat` or a store's listing shows it."""
 
     checksum: str  # of their names, sizes and modification times
     nbytes: int
@@ -201,13 +202,17 @@ def written_at(status: os.stat_result) -> float:
 class _FileStatus(NamedTuple):
     name: str
     size: int
-    mtime_ns: int
+    version: int | str  # its modification time in nanoseconds, or what its store gives
     time: float  # when it was last written
     identity: int
 
 
 def _files(path: str, name: str, above: frozenset[tuple[int, int]]) -> Iterator[_FileStatus]:
     """Yield each file at or below `path`, without following a loop."""
+    if not above and (mirror := mirror_of(path)):
+        listed = mirror.files_at(path).items()
+        yield from (_FileStatus(name + n, f.size, f.version, f.modified, 0) for n, f in listed)
+        return
     status = None
     try:
         status = os.stat(path)  # noqa: PTH116 (a campaign can have millions of files)

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from simshard.config.settings import Config, Splits
-from simshard.config.text import decode_text, read_bytes
+from simshard.config.text import decode_text
 from simshard.model.errors import AmbiguousError, Choice, UsageError
 from simshard.model.manifest import check_split_name
 from simshard.model.split_names import DEFAULT_SPLIT, SPLIT_FOLDERS, folder_split, split_words
@@ -15,6 +15,7 @@ from simshard.model.wording import counted, did_you_mean, listed
 from simshard.sources.entries import Entry
 from simshard.sources.kinds.dataset import is_dataset
 from simshard.sources.kinds.shards import holds_shards
+from simshard.sources.mirror.folders import read_fetched
 from simshard.sources.parameters.keys import cells_in_name
 from simshard.sources.parameters.matching import match
 from simshard.sources.parameters.nested import Pairs, parse_json, parse_yaml
@@ -106,7 +107,7 @@ def _tops(runs: list[str], entries: list[Entry]) -> list[str]:
 def lists_in(file: Path) -> dict[str, list[str]]:
     """Return the lists of ids in a JSON or YAML file, by name."""
     parse = parse_json if file.suffix.lower() == ".json" else parse_yaml
-    document = parse(decode_text(read_bytes(file, _MAX_BYTES), file), file)
+    document = parse(decode_text(read_fetched(file, _MAX_BYTES), file), file)
     lists = [
         (name, ids)
         for name, ids in (document if isinstance(document, Pairs) else ())

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from simshard.codec.checksums import checksum_of_json
+from simshard.model.urls import as_typed, url_of
 from simshard.sources.entries import Stamp, stamp_of
 
 # Marks the name of a folder that was read whole. Any other name stands for a file.
@@ -30,7 +31,7 @@ class Links:
         if name in self._stamps or "\0" in name:
             return
         if not _is_below(os.path.realpath(name), self._real_folders):
-            self._is_absolute |= is_absolute
+            self._is_absolute |= is_absolute and not url_of(name)
             self._stamps[name] = stamp_of_link(name)
             self._existed.update([name] if path.exists() else [])
 
@@ -47,6 +48,8 @@ class Links:
     @property
     def stamps(self) -> dict[str, Stamp]:
         """The stamps by name. A name starts from the run's folder, if it would move with that."""
+        if url_of(self._home):
+            return {_from_folder(name, self._home): stamp for name, stamp in self._stamps.items()}
         start = "" if self._is_absolute else f"{self._home}/"
         # One name in the run's own folder would be empty.
         return {name.removeprefix(start) or "./": stamp for name, stamp in self._stamps.items()}
@@ -58,6 +61,12 @@ class Links:
     @cached_property
     def _real_folders(self) -> tuple[str, ...]:
         return tuple(f"{os.path.realpath(path)}/" for path in self._own)
+
+
+def _from_folder(name: str, home: Path) -> str:
+    """Return the name of a link at a URL without the mirror's folder, which does not last."""
+    end = _FOLDER if name.endswith(_FOLDER) else ""
+    return os.path.relpath(name, home) + end if url_of(name) else name
 
 
 def _is_below(name: str, folders: tuple[str, ...]) -> bool:
@@ -85,7 +94,7 @@ def joined_stamp(stamps: Mapping[str, Stamp], home: Path) -> Stamp:
     """Return one stamp for a run's links. Its checksum begins with their key and a dot."""
     ordered = [stamps[name] for name in sorted(stamps)]
     # In a copy of the run, an absolute name may lead to the original or be looked up anew.
-    place = str(home) if any(name.startswith("/") for name in stamps) else ""
+    place = (as_typed(home)) if any(name.startswith("/") for name in stamps) else ""
     state = checksum_of_json([place, *(stamp.checksum for stamp in ordered)])
     return Stamp(
         f"{key_of(stamps)}.{state}",

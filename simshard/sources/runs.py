@@ -17,12 +17,14 @@ from simshard.model.signals import MARKER_SUFFIX
 from simshard.model.wording import listed, printable
 from simshard.sources.code_files import module_file
 from simshard.sources.entries import Entry, run_id
-from simshard.sources.formats.detect import ENSIGHT, FLUENT, VTK, XDMF, promised_format
+from simshard.sources.formats.detect import VTK, promised_format
 from simshard.sources.formats.openfoam.case import is_case
 from simshard.sources.formats.references import within_runs
 from simshard.sources.formats.zarr_store import is_zarr
+from simshard.sources.mirror.folders import fetch_lists
 from simshard.sources.results.gather import LISTS, parts_of
 from simshard.sources.results.grouping import continued_file
+from simshard.sources.results.jobs import job_file, working_files
 from simshard.sources.results.split_files import whole_file
 from simshard.sources.results.unlisted import UnlistedFiles, with_stray_steps_refused
 
@@ -121,10 +123,11 @@ def _runs_in(folder: Folder, settings: SourceConfig) -> list[Entry]:
         for part in own
         if path not in parts.get(part, ())
     }
+    owned |= set() if settings.reader else working_files(folder.entries)
     above = printable("".join(f"{name}/" for name in folder.path.relative_to(settings.runs).parts))
     by_id = defaultdict(list)
     for path in (path for path in folder.chosen if path not in owned):
-        whole = path if settings.reader else whole_file(path)
+        whole = path if settings.reader else job_file(whole_file(path), parts.get(path, ()))
         by_id[above + (_named_run(path, settings.files) or run_id(whole))].append(path)
     return [_entry(run, paths, parts, settings) for run, paths in by_id.items()]
 
@@ -172,9 +175,10 @@ def _holds_parameters(path: Path, name: str, is_nested: bool) -> bool:
 def _parts(chosen: list[Path], paths: list[Path], settings: SourceConfig) -> dict[Path, set[Path]]:
     """Return, by file, the others that it is made of. Those are no runs of their own."""
     parts: dict[Path, set[Path]] = defaultdict(set)
+    fetch_lists(chosen)
     for path in chosen:
         kind = promised_format(path)
-        if kind in (VTK, XDMF, ENSIGHT, FLUENT) and path.suffix.lower() not in _NAME_NO_FILES:
+        if kind and kind.owns_parts and path.suffix.lower() not in _NAME_NO_FILES:
             with within_runs(settings, path):
                 parts[path] = parts_of(path, kind)
             if kind is VTK and not parts[path]:

@@ -4,9 +4,11 @@ from contextlib import suppress
 
 from simshard.config.settings import Config
 from simshard.model.errors import AmbiguousError
+from simshard.model.urls import url_of
 from simshard.sources.entries import Run, as_run, paths_of
 from simshard.sources.formats.references import recording, within_runs
 from simshard.sources.kinds.choose import open_source
+from simshard.sources.mirror.fetcher import RunFetcher
 from simshard.sources.read import chosen
 from simshard.transforms.pipeline import RunTransforms, load_transforms
 
@@ -21,11 +23,15 @@ def stop_if_about_the_campaign(config: Config, run: Run, error: AmbiguousError) 
     if "has_changed" in run:
         return  # A purge may have taken the file that stated the meaning.
     majority, functions = 1, load_transforms(config)
-    with open_source(config) as source, recording(None):
+    with RunFetcher(config) as fetcher, open_source(config) as source, recording(None):
         others = [e for e in source.entries() if e.id != run["id"] and not e.problem]
-        for entry in others[:: len(others) // _MAX_COMPARED + 1]:
+        for other in others[:: len(others) // _MAX_COMPARED + 1]:
             # A run that fails for another reason does not count, and is judged when it is read.
-            with suppress(Exception), within_runs(config, *entry.paths):
+            with (
+                fetcher.entry_on_disk(other) as entry,
+                suppress(Exception),
+                within_runs(config, *entry.paths),
+            ):
                 try:
                     sample = chosen(source.read(as_run(entry, {}, None), []), config, [])
                     RunTransforms(config, functions, entry.id).stream(sample).first_tree()
@@ -38,9 +44,12 @@ def stop_if_about_the_campaign(config: Config, run: Run, error: AmbiguousError) 
 
 
 def check_is_clear(config: Config, runs: list[Run]) -> None:
-    """Open the first of the runs, and raise if the campaign is ambiguous. No user's code is run."""
+    """Open the first of the runs, and raise if the campaign is ambiguous.
+
+    No user's code is run, and no run is fetched from a URL.
+    """
     run = next((run for run in runs if not (run["problem"] or run["stored"])), None)
-    if run is None or config.reader:
+    if run is None or config.reader or url_of(config.runs):
         return
     config = config.model_copy(update={"transforms": []})
     try:

@@ -34,6 +34,7 @@ from simshard.sources.entries import (
 from simshard.sources.given_splits import with_given_splits
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.kinds.dataset import dataset_warnings
+from simshard.sources.mirror.index import mirrored
 from simshard.sources.parameters.join import JoinedParameters, join_parameters
 from simshard.sources.parameters.stored import StoredParameters
 from simshard.sources.results.inventory import unread_warning
@@ -114,6 +115,11 @@ def discover(config: Config, options: IngestOptions) -> Discovery:
 
 def preview(config: Config, options: IngestOptions) -> Preview:
     """Say what an ingest would do. It opens one run, writes nothing, and takes no lock."""
+    with mirrored(config) as indexed:
+        return _preview(indexed, options)
+
+
+def _preview(config: Config, options: IngestOptions) -> Preview:
     survey = RunSurvey(config, options)
     survey.check()
     survey.is_metadata_due()  # for its errors, such as a unit that has changed
@@ -201,7 +207,7 @@ class RunSurvey:
             *idle_acceptances(config.checks, known_ids),
         ]
         if not config.finished and self._is_all_purged():
-            self.warnings.append(f"No run was found in {config.runs}.")
+            self.warnings.append(printable(f"No run was found in {config.runs}."))
 
     def left(self, *states: RunState) -> list[Rejection]:
         """List the runs in these states that are not to be read, with the reasons."""
@@ -322,7 +328,9 @@ class RunSurvey:
         if self.entries or not (self.source.has_jobs and self.records.rows):
             return False
         earlier = saved_source_configs(LocalStore(config.output))
-        return any((old.runs, old.pattern) == (config.runs, config.pattern) for old in earlier)
+        return any(
+            origin_of(old) == origin_of(config) and old.pattern == config.pattern for old in earlier
+        )
 
     @cached_property
     def table_units(self) -> TableUnits:

@@ -16,7 +16,9 @@ from simshard.config.loader import load_config
 from simshard.config.settings import Config
 from simshard.config.sources import SourceConfig
 from simshard.model.errors import SimshardError, UsageError
+from simshard.model.paths import is_url
 from simshard.model.split_names import DEFAULT_SPLIT, folder_split
+from simshard.model.urls import as_typed
 from simshard.model.wording import command_line, display_path, listed
 from simshard.sources.kinds.dataset import is_dataset
 from simshard.sources.kinds.shards import holds_shards
@@ -227,6 +229,7 @@ def _is_own_file(given: Path | None, saved: Path | None) -> bool:
 def _advice(config: Config, ingest: _EarlierIngest, dropped: list[str]) -> list[str]:
     """Return the lines that say how to keep the settings, with the command to run."""
     output, runs = display_path(config.output), display_path(config.runs)
+    named = as_typed(config.runs)
     own = _loaded(ingest.file) if ingest.file else None
     # The file may have been given another output on the command line, or be another dataset's now.
     if own and own.file and (own.output == config.output or own.runs == ingest.runs):
@@ -235,15 +238,15 @@ def _advice(config: Config, ingest: _EarlierIngest, dropped: list[str]) -> list[
             command = command_line("ingest", file, *more)
             return [f"They are in {file}, and only it can leave them out. Run:", command]
         return [
-            f"They are in {file}. Copy it, set `runs: {config.runs}` in the copy, and run:",
+            f"They are in {file}. Copy it, set `runs: {named}` in the copy, and run:",
             command_line("ingest", "COPY", *more),
             _HOW_TO_DROP,
         ]
     table = ingest.settings.get("parameters", {})
     if dropped == ["parameters"] and list(table) == ["file"] and not config.file:
-        table = display_path(Path(table["file"]))
+        table = table["file"] if is_url(table["file"]) else display_path(Path(table["file"]))
         return ["To keep them, run:", command_line("ingest", runs, output, "--parameters", table)]
-    paths = {"runs": str(config.runs), "output": str(config.output)}
+    paths = {"runs": named, "output": str(config.output)}
     text = yaml.safe_dump(paths | ingest.settings, sort_keys=False)
     start = "If they are in a configuration file, ingest that. Otherwise"
     if ingest.file:

@@ -1,8 +1,9 @@
 """Generate: build each sample of a batch once, and encode it into a part."""
 
 import json
-from contextlib import suppress
-from itertools import groupby
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import groupby, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from simshard.execution.executors import Executor, Watch
 from simshard.model.errors import (
     DISK_FULL,
     AmbiguousError,
+    FileChangedError,
     OutOfMemoryError,
     Reject,
     TransientError,
@@ -30,6 +32,7 @@ from simshard.sources.formats.references import recording
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.kinds.source import Source
 from simshard.sources.links import Links, joined_stamp
+from simshard.sources.mirror.fetcher import RunFetcher
 from simshard.stages.ambiguity import stop_if_about_the_campaign
 from simshard.stages.part_table import PartTable, RunResult, read_table, write_table
 from simshard.stages.run_files import RunFiles, save_links
@@ -176,7 +179,11 @@ def _build(
     runs = _runs_of(batch)[piece.start : piece.stop]
     suffix = f".tar-{piece.start}" if piece.start else ".tar"
     recipe, results = recipe_of(config), [RunResult(run) for run in runs]
-    with open_source(config) as source, writing_part(batch.file(suffix)) as part:
+    with (
+        RunFetcher(config, batch.file(".reading")) as fetcher,
+        open_source(config) as source,
+        writing_part(batch.file(suffix)) as part,
+    ):
         builder = SampleBuilder(source, recipe_id(recipe))
         for result in results:
             if result.run["problem"]:
@@ -186,18 +193,22 @@ def _build(
                 result.fail(*culprits[result.run["id"]])
         to_read, lists = [result for result in results if result.state == "read"], []
         # The runs in one file share its links, since only the first of them opens it.
-        for paths, group in groupby(to_read, lambda result: paths_of(result.run)):
-            of_file, links = list(group), Links(paths)
-            for result in of_file:
-                batch.file(".reading").write_bytes(result.run["id"].encode())
-                with Spool(batch.stem.parent) as spool, recording(links):
-                    _read_into(part, builder, result, spool, last_try)
-            if names := _add_links(of_file, links, source):
-                lists.append(names)
+        groups = [list(own) for _, own in groupby(to_read, lambda result: paths_of(result.run))]
+        for of_file, following in zip_longest(groups, (group[0].run for group in groups[1:])):
+            batch.file(".reading").write_bytes(of_file[0].run["id"].encode())
+            with _noting_changes(of_file), _on_disk(of_file, following, fetcher, source):
+                links = Links(paths_of(of_file[0].run))
+                for result in of_file:
+                    batch.file(".reading").write_bytes(result.run["id"].encode())
+                    with Spool(batch.stem.parent) as spool, recording(links):
+                        _read_into(part, builder, result, spool, last_try)
+                if names := _add_links(of_file, links, source):
+                    lists.append(names)
         with StoredRecipeReader(config, part, batch.stem.parent) as reader:
             for result in (r for r in to_read if r.staged and "stored_recipe" in r.run):
                 batch.file(".reading").write_bytes(result.run["id"].encode())
-                reader.read(result)
+                with _noting_changes([result]):
+                    reader.read(result, batch.file(".reading"))
         batch.file(".reading").write_bytes(b"")
         # After the samples are in the part, since a reader may have mapped files into memory.
         changed = source.changed([run for run in runs if not (run["problem"] or run["stored"])])
@@ -205,6 +216,36 @@ def _build(
             if result.run["id"] in changed:
                 result.state = "changed"
         return PartTable({suffix: part.finish()}, recipe, results, sorted(source.unread), lists)
+
+
+@contextmanager
+def _on_disk(
+    results: list[RunResult], following: Run | None, fetcher: RunFetcher, source: Source
+) -> Iterator[None]:
+    """Give the runs of one file, inside the block, the paths at which they can be read."""
+    listed = results[0].run
+    with fetcher.on_disk(listed, following) as fetched:
+        if fetched is listed:
+            yield
+            return
+        try:
+            for result in results:
+                result.run = {**result.run, "path": fetched["path"], "others": fetched["others"]}
+            yield
+        finally:
+            source.close()  # an open file would keep its space
+            for result in results:
+                result.run = {**result.run, "path": listed["path"], "others": listed["others"]}
+
+
+@contextmanager
+def _noting_changes(results: list[RunResult]) -> Iterator[None]:
+    """Leave runs for the next ingest, if one of their files is no longer the listed one."""
+    try:
+        yield
+    except FileChangedError:
+        for result in results:
+            result.state = "changed"
 
 
 def _add_links(results: list[RunResult], links: Links, source: Source) -> list[str]:

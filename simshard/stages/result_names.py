@@ -12,6 +12,7 @@ from simshard.sources.entries import Run, as_run, files_checksum, paths_of
 from simshard.sources.formats.references import within_runs
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.kinds.source import Source
+from simshard.sources.mirror.index import mirrored
 from simshard.sources.results.excluded import ResultNamer
 from simshard.stages.stored_runs import RunRecords, recipe_of
 from simshard.store.catalog.recipes import recipe_id
@@ -53,8 +54,8 @@ def save_result_names(source: Source, records: RunRecords, to_read: list[Run]) -
 
 def result_names_for(config: Config) -> ResultNames | None:
     """Return the saved names with those that the runs' files still show, or None on a fault."""
-    with suppress(SimshardError, OSError):
-        source, records = open_source(config), RunRecords(config)
+    with suppress(SimshardError, OSError), mirrored(config) as indexed:
+        source, records = open_source(indexed), RunRecords(config)
         runs = (as_run(entry, {}, None) for entry in source.entries())
         name_stored_results(source, records, runs)
         return records.result_names

@@ -9,6 +9,7 @@ from simshard.config.settings import Checks, Config
 from simshard.config.sources import SourceConfig
 from simshard.model.manifest import Recipe
 from simshard.sources.kinds.choose import open_source
+from simshard.sources.mirror.fetcher import RunFetcher
 from simshard.stages.part_table import RunResult
 from simshard.stages.samples.builder import SampleBuilder
 from simshard.stages.stored_runs import recipe_of
@@ -51,16 +52,22 @@ class StoredRecipeReader(ExitStack):
         self._config, self._part, self._scratch = config, part, scratch
         self._builders: dict[str, SampleBuilder | None] = {}
 
-    def read(self, result: RunResult) -> None:
+    def read(self, result: RunResult, progress: Path) -> None:
         """Add that reading to the part and to the result, if there can be one."""
         name, built = result.run["stored_recipe"], None
-        with Spool(self._scratch) as spool:
-            # The old recipe may not fit the files any more. Then nothing explains a loss.
+        # The old recipe may not fit the files any more. Then nothing explains a loss.
+        with suppress(Exception, SystemExit):
+            if name not in self._builders:
+                self._builders[name] = self._builder(name)
+        if not (builder := self._builders.get(name)):
+            return
+        with (
+            RunFetcher(builder.config, progress) as fetcher,
+            fetcher.on_disk(result.run) as run,
+            Spool(self._scratch) as spool,
+        ):
             with suppress(Exception, SystemExit):
-                if name not in self._builders:
-                    self._builders[name] = self._builder(name)
-                builder = self._builders[name]
-                built = builder.build(RunResult(result.run), spool) if builder else None
+                built = builder.build(RunResult(run), spool)
             if built:
                 result.by_stored_recipe = self._part.add(*built)
 

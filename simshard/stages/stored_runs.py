@@ -8,6 +8,7 @@ from simshard.codec.checksums import checksum_of_json
 from simshard.config.settings import Config
 from simshard.model.errors import UsageError
 from simshard.model.manifest import Manifest, Metadata, Recipe
+from simshard.model.urls import as_typed
 from simshard.sources.code_files import code_checksum
 from simshard.sources.custom import reading_checksum
 from simshard.sources.entries import Run, own_checksum, stamp_of
@@ -117,7 +118,7 @@ def source_of(run: Run) -> RunFingerprint:
 
 def origin_of(config: Config) -> str:
     """Return a checksum that tells folders of runs apart, without publishing their paths."""
-    return checksum_of_json(str(config.runs))
+    return checksum_of_json(as_typed(config.runs))
 
 
 def settings_checksum(config: Config) -> str:

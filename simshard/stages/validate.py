@@ -12,6 +12,7 @@ from simshard.config.settings import Config, Encoding
 from simshard.execution.executors import Executor
 from simshard.model.handoffs import Discovery, RunBatch
 from simshard.model.release import VERSION
+from simshard.model.urls import url_of
 from simshard.sources.custom import reading_checksum
 from simshard.sources.entries import Run, largest_file_size, paths_of
 from simshard.sources.kinds.choose import open_source
@@ -21,6 +22,8 @@ from simshard.store.local import LocalStore
 _MAX_RUNS_IN_WAVE = 20_000
 # Enough batches that the workers finish at about the same time.
 _BATCHES_PER_WORKER = 4
+# Only within a batch is the next run fetched while one is read.
+_MIN_REMOTE_RUNS = 8
 # A step may have many files, as in OpenFOAM, but seldom more bytes than this many of the largest.
 _FILES_IN_STEP = 10
 
@@ -59,7 +62,10 @@ class RunBatcher:
         self._folder = LocalStore(config.output)
         # Each batch of such a source reads its file from the start, so there should be few.
         is_sequential = open_source(config).is_sequential
-        self._max_bytes = config.wave_size if is_sequential else config.shard_size
+        self._is_remote = url_of(config.runs) is not None
+        self._max_bytes = (
+            config.wave_size if is_sequential or self._is_remote else config.shard_size
+        )
         self._batches_per_worker = 1 if is_sequential else _BATCHES_PER_WORKER
         encoding = config.model_dump(include=set(Encoding.model_fields))
         self._made_by = [
@@ -82,6 +88,8 @@ class RunBatcher:
             if all(left.get(run["id"]) == run for run in group):
                 groups.append([left.pop(run["id"]) for run in group])
         max_runs = math.ceil(len(runs) / (self._batches_per_worker * workers))
+        if self._is_remote:
+            max_runs = max(max_runs, min(math.ceil(len(runs) / workers), _MIN_REMOTE_RUNS))
         groups += _cut(list(left.values()), self._max_bytes, max_runs)
         return list(map(self._batch, groups))
 

@@ -9,7 +9,7 @@ import typer
 from simshard.cli.commands.options import Debug, Json, Public
 from simshard.cli.output import as_text, command
 from simshard.model.errors import UsageError
-from simshard.model.paths import local_path
+from simshard.model.paths import is_url, local_path
 from simshard.model.wording import listed
 
 app = typer.Typer()
@@ -36,16 +36,16 @@ def demo(
 
 @app.command()
 def ingest(
-    source: Annotated[
-        Path,
+    given: Annotated[
+        str,
         typer.Argument(
             metavar="[CONFIG | RUNS]",
-            help="A configuration file, a folder in which each entry is one run, or tar shards.",
+            help="A configuration file, a folder or URL whose entries are runs, or tar shards.",
         ),
-    ] = Path("simshard.yaml"),
+    ] = "simshard.yaml",
     output: Annotated[Path | None, typer.Argument(help="The dataset's folder.")] = None,
     parameters: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A table with a row for each run.")
+        str | None, typer.Option(metavar="FILE", help="A table with a row for each run.")
     ] = None,
     hub: Annotated[
         str | None, typer.Option(metavar="OWNER/NAME", help="Publish to this Hub repository.")
@@ -83,16 +83,20 @@ def ingest(
         from simshard.model.handoffs import IngestOptions
         from simshard.store.tar_paths import names_shards
 
+        source = Path(given)
+        table = parameters and (parameters if is_url(parameters) else local_path(parameters))
         flags: dict[str, Any] = {
             "output": output and local_path(output),
-            "parameters": parameters and {"file": local_path(parameters)},
+            "parameters": {"file": table} if table else None,
             "hub": None if hub is None else {"repo": hub},
             "workers": workers,
             "shard_size": shard_size,
         }
         flags = {key: value for key, value in flags.items() if value is not None}
         if output and not (source.is_file() and source.suffix in (".yaml", ".yml")):
-            config = validated(Config, {"runs": source, **flags}, "simshard ingest")
+            config = validated(Config, {"runs": given, **flags}, "simshard ingest")
+        elif is_url(given):
+            raise UsageError("Give the dataset's folder too: simshard ingest URL OUTPUT.")
         elif names_shards(source):
             raise UsageError(f"Give the dataset's folder too: simshard ingest '{source}' OUTPUT.")
         elif source.is_file():

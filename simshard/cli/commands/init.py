@@ -15,7 +15,8 @@ app = typer.Typer()
 @app.command()
 def init(
     runs: Annotated[
-        Path, typer.Argument(metavar="RUNS", help="The folder of runs, which may be nested.")
+        str,
+        typer.Argument(metavar="RUNS", help="The folder or URL of the runs, which may be nested."),
     ],
     as_json: Json = False,
     debug: Debug = False,

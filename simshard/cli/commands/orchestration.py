@@ -14,6 +14,7 @@ from simshard.model.handoffs import IngestCounts, IngestOptions
 from simshard.model.reports import IngestReport, Preview, Publication
 from simshard.server.connection import prefect_server
 from simshard.sources.kinds.choose import open_source
+from simshard.sources.mirror.index import mirrored, with_listing
 from simshard.stages.commit import finish
 from simshard.stages.discover import check_has_runs, discover, preview
 from simshard.stages.dropped_settings import check_no_settings_dropped
@@ -34,22 +35,24 @@ def run_ingest(config: Config, options: IngestOptions) -> IngestReport:
             # would draw over a debugger's prompt.
             terminal.enter_context(redirect_stdout(sys.stderr))
             terminal.enter_context(progress.showing(False))
+        config = with_listing(config)
         return _finish_if_idle(config, options) or _run_ingest_flow(config, options)
 
 
-def _finish_if_idle(config: Config, options: IngestOptions) -> IngestReport | None:
+def _finish_if_idle(listed: Config, options: IngestOptions) -> IngestReport | None:
     """Return the report if there is nothing to do, and otherwise None.
 
     It looks at the runs without Prefect, so that neither a mistake nor an idle ingest has to wait
     for a server.
     """
-    folder = LocalStore(config.output)
+    folder = LocalStore(listed.output)
     if is_first := not folder.private.exists():
         # Mistakes are found before the output is made.
-        check_has_runs(config, open_source(config).entries())
-        check_settings(config)
-    with workspace(config) as executor:
-        check_no_settings_dropped(config)  # again, since another ingest may have held the lock
+        with mirrored(listed) as config:
+            check_has_runs(config, open_source(config).entries())
+            check_settings(config)
+    with workspace(listed) as executor, mirrored(listed, is_writer=True) as config:
+        check_no_settings_dropped(listed)  # again, since another ingest may have held the lock
         discovery = discover(config, options)
         destination = config.destination
         unpublished = destination and folder.current() and not is_published(folder, destination)
@@ -82,8 +85,9 @@ def preview_ingest(config: Config, options: IngestOptions) -> Preview:
     """Say what an ingest would do, and write nothing."""
     check_writable(LocalStore(config.output))
     check_no_settings_dropped(config)
-    check_settings(config)
-    return preview(config, options)
+    with mirrored(config) as indexed:
+        check_settings(indexed)
+        return preview(indexed, options)
 
 
 def run_publish(dataset: Path, destination: Hub | Bucket) -> Publication:

@@ -8,9 +8,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from simshard.cli.init.fetching import fetch_if_small
 from simshard.config.sources import ReadOptions
 from simshard.model.errors import SimshardError
 from simshard.model.tree import Array, Node, children, holds_fields, walk
+from simshard.sources.formats.detect import promised_format
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.read import blaming
 from simshard.sources.results.gather import find_results
@@ -47,6 +49,8 @@ def weigh(files: Sequence[Path], folder: Path) -> Verdict | None:
     if not files[1:] or "time" in kinds:
         return None
     verdict = _by_names([column.before for column in columns])
+    if (kind := promised_format(files[0])) and kind.is_job:
+        return verdict or Verdict("runs", f"each is a whole job of {kind.name}")
     with suppress(SimshardError, OSError), blaming(folder):
         first, last = _opened(files[0]), _opened(files[-1])
         if (first.timed or last.timed) and first.steps.keys() != last.steps.keys():
@@ -63,6 +67,7 @@ def lie_in_one_place(one: Node, other: Node) -> bool:
 
 
 def _opened(file: Path) -> LazySample:
+    fetch_if_small([file])
     return find_results([file], file.stem, ANY_FORMAT)[0].read([])
 
 

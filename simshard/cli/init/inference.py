@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from simshard.cli.init import reading
 from simshard.cli.init.case_entries import differing_entries
+from simshard.cli.init.fetching import with_few_files
 from simshard.cli.init.interview import Interview
 from simshard.cli.init.layout import runs_among, with_layout
 from simshard.cli.init.loose_steps import check_are_runs
@@ -40,7 +41,8 @@ def infer(start: Config, interview: Interview) -> Inference:
     config = reading.with_series(config, entries, interview)
     config, guess = reading.with_samples(config, entries, interview)
     if config.samples and config.samples.are_many:
-        entries = [entry for entry in open_source(config).entries() if not entry.problem] or entries
+        members = open_source(with_few_files(config, notes)).entries()
+        entries = [entry for entry in members if not entry.problem] or entries
 
     if cases := reading.cases_to_go_by(entries, notes):
         config = reading.with_openfoam_settings(config, cases, notes)

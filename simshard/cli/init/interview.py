@@ -11,6 +11,7 @@ from simshard.config.loader import validated
 from simshard.config.questions import COLLECTIONS, merged
 from simshard.config.settings import Config
 from simshard.model.errors import AmbiguousError, Choice
+from simshard.model.urls import with_urls
 
 T = TypeVar("T")
 # The keys that lead to one setting, as in ("parameters", "id_column").
@@ -87,7 +88,9 @@ class Interview:
 
     def choose(self, question: Question) -> int:
         """Return the index of the answer to a question."""
-        question = question._replace(text=question.text.replace(f"{self.home}{os.sep}", ""))
+        question = question._replace(
+            text=with_urls(question.text).replace(f"{self.home}{os.sep}", "")
+        )
         if question.text not in self._answers:
             self._answers[question.text] = self._ask(question)
         if (index := self._answers[question.text]) is None:
@@ -106,7 +109,8 @@ class Interview:
     def applied(self, config: Config, settings: Mapping[str, Any]) -> Config:
         """Return the configuration with `settings` on top."""
         whole = merged(config.model_dump(exclude_defaults=True), settings)
-        return validated(Config, whole, "simshard.yaml", self.home)
+        applied = validated(Config, whole, "simshard.yaml", self.home)
+        return applied.in_mirror(config.mirror) if config.mirror else applied
 
 
 def by_path(settings: Mapping[str, Any]) -> dict[KeyPath, Any]:

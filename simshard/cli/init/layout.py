@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from simshard.cli.init.evidence import ANY_FORMAT, lie_in_one_place, weigh
+from simshard.cli.init.fetching import fetch_ends, fetch_if_small, fetch_setup
 from simshard.cli.init.interview import Interview
 from simshard.cli.init.loose_steps import as_one_run
 from simshard.cli.init.patterns import nested_patterns, pattern_for
@@ -24,6 +25,7 @@ from simshard.sources.entries import Entry, run_id
 from simshard.sources.formats.detect import NPY, STL, promised_format
 from simshard.sources.formats.openfoam.case import is_case
 from simshard.sources.formats.openfoam.convergence import never_ran
+from simshard.sources.formats.stacks.opening import STACKABLE
 from simshard.sources.formats.zarr_store import is_zarr
 from simshard.sources.read import blaming
 from simshard.sources.results.gather import NoResultsError, ResultFiles, find_results
@@ -173,6 +175,7 @@ def _holds_runs(
         # `x.npy` and `y.npy` belong together.
         arrays = own[0].files if len(own) == 1 and own[0].format == NPY.name else []
         return len(_alike(arrays)) < 2 or len(_alike(arrays)) < len(arrays)
+    fetch_ends(result for result in own if result.format in STACKABLE)
     if (guess := guessed_samples(own)) and guess.known_as:
         return True
     inner = [] if own else [path for path in _inside(folder, output) if path.is_dir()]
@@ -201,6 +204,7 @@ def _why_load_cases(folder: Path, results: list[ResultFiles]) -> str | None:
         by_name[result.files[0].relative_to(folder).parts[1:]].append(result)
     for one, other, *_ in (twins for twins in by_name.values() if twins[1:]):
         with suppress(SimshardError, OSError), blaming(folder):
+            fetch_if_small([*one.files, *other.files])
             if lie_in_one_place(one.read([]).first_tree(), other.read([]).first_tree()):
                 return "its folders have like results in one place"
     return None
@@ -265,6 +269,7 @@ def _is_template(name: str, kinds: Iterable[str], cases: list[Entry]) -> bool:
     others = (kind for kind in kinds if kind != unnumbered(name))
     stands_out = _TEMPLATE.search(name) or all("*" in kind for kind in others)
     with suppress(SampleError, OSError):
+        fetch_setup(case.path for case in cases if stands_out and case.name == name)
         is_unrun = stands_out and all(never_ran(case.path) for case in cases if case.name == name)
         return "template" in name.lower() or bool(is_unrun)
     return False

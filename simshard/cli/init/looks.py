@@ -1,5 +1,6 @@
 """Reads one run at its first and last time, and describes what it holds."""
 
+import glob
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -7,18 +8,23 @@ import numpy as np
 from pydantic import BaseModel
 
 from simshard.checks.mesh import mesh_faults
+from simshard.cli.init.fetching import MAX_BYTES, fetch_if_small, files_of, size_of
 from simshard.codec.blocks import Spool
 from simshard.config.settings import Config
 from simshard.config.sources import Times
 from simshard.model.meshes.zone_view import zones_in
 from simshard.model.tree import GLOBAL, Node, children, dtype_label, holds_fields, walk
-from simshard.model.wording import printable
+from simshard.model.urls import url_of
+from simshard.model.wording import format_bytes, printable
 from simshard.sources.entries import Entry, as_run
 from simshard.sources.formats.references import within_runs
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.kinds.folder import FolderSource
 from simshard.sources.kinds.shards import holds_shards
+from simshard.sources.mirror.fetcher import RunFetcher
 from simshard.sources.read import chosen
+from simshard.sources.results.gather import OPENFOAM
+from simshard.sources.results.inventory import file_pattern
 
 _NUM_COMPARED = 1_000
 # These say when a step was written.
@@ -52,10 +58,39 @@ class Look(NamedTuple):
     run: SurveyedRun
     features: dict[str, Feature]  # by path
     notes: list[str]
+    is_whole: bool = True  # not if a result at a URL was too large to fetch
 
 
 def look_at(entry: Entry, config: Config, known_as: str | None) -> Look:
     """Read a run. `known_as` is the layout of the file that holds it among others, if any."""
+    if not url_of(entry.path):
+        return _look_at(entry, config, known_as)
+    results = FolderSource(config).results(entry.paths, entry.name)
+    large = [result for result in results if size_of(result.files) > MAX_BYTES]
+    names = (file_pattern(result.files[0].name, entry.name) for result in large)
+    notes = [
+        f"{name} is above {format_bytes(MAX_BYTES)}, so it was not fetched and is not described. "
+        "An ingest reads it, unless files or exclude leave it out."
+        for name in names
+    ]
+    formats = [result.format for result in results]
+    if large == results:
+        run = SurveyedRun(
+            run=entry.id, formats=formats, times=[], zones={}, fields={}, allowances={}
+        )
+        return Look(run, {}, notes, is_whole=False)
+    for result in (result for result in results if result not in large):
+        fetch_if_small(result.files if result.format != OPENFOAM else [])
+    unopened = [glob.escape(file.name) for result in large for file in files_of(result.files)]
+    config = config.model_copy(update={"exclude": [*config.exclude, *unopened]})
+    with RunFetcher(config) as fetcher, fetcher.entry_on_disk(entry) as fetched:
+        look = _look_at(fetched, config, known_as)
+    if large:
+        look.run.formats = formats
+    return look._replace(notes=[*look.notes, *notes], is_whole=not large)
+
+
+def _look_at(entry: Entry, config: Config, known_as: str | None) -> Look:
     notes: list[str] = []
     is_shard = holds_shards(config)
     with open_source(config) as source, within_runs(config, *entry.paths):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from simshard.config.sources import SourceConfig
 from simshard.model.errors import AmbiguousError, Choice
+from simshard.model.urls import as_typed
 from simshard.model.wording import listed
 from simshard.sources.entries import Entry
 from simshard.sources.formats.detect import VTK, promised_format
@@ -32,7 +33,7 @@ def check_are_runs(entries: list[Entry], settings: SourceConfig) -> None:
 
 def as_one_run(folder: Path) -> dict[str, str]:
     """Return the settings under which a whole folder is the only run."""
-    return {"runs": str(folder.parent), "pattern": glob.escape(folder.name)}
+    return {"runs": as_typed(folder.parent), "pattern": glob.escape(folder.name)}
 
 
 def _are_steps(group: list[Entry], has_parameters: bool) -> bool:

@@ -6,12 +6,14 @@ from importlib.util import find_spec
 from typing import Any
 
 from simshard.cli.init.evidence import weigh
+from simshard.cli.init.fetching import fetch_ends, fetch_if_small, fetch_setup
 from simshard.cli.init.interview import Interview, Question
 from simshard.cli.init.layout import first_middle_last, holds_steps
 from simshard.config.settings import Checks, Config
 from simshard.config.sources import Samples, Times
 from simshard.model.errors import AmbiguousError, Choice, SampleError
 from simshard.model.ordering import NUMBER
+from simshard.model.urls import url_of
 from simshard.model.wording import shortened
 from simshard.sources.entries import Entry
 from simshard.sources.formats.detect import NPY
@@ -27,12 +29,14 @@ from simshard.sources.results.gather import ResultFiles
 from simshard.sources.results.inventory import guessed_samples, optional_formats
 
 _NEEDS = {"netcdf": "xarray", "zarr": "xarray"}
-_MAX_CASES = 200
+_MAX_CASES, _MAX_FETCHED_CASES = 200, 30
 
 
 def with_formats(config: Config, entries: list[Entry], notes: list[str]) -> Config:
     """Return the configuration with the optional formats that the runs have."""
     looked = first_middle_last(entries)
+    for entry in (entry for entry in looked if url_of(entry.path)):
+        _results(config, entry)  # fetches them
     formats = sorted({key for entry in looked for key in optional_formats(entry.paths)})
     for key in [key for key in formats if key in _NEEDS and not find_spec(_NEEDS[key])]:
         formats.remove(key)
@@ -72,6 +76,7 @@ def with_series(config: Config, entries: list[Entry], interview: Interview) -> C
 def _is_ambiguous(result: ResultFiles) -> bool:
     try:
         with blaming(result.files[0]):
+            fetch_if_small(result.files)
             result.read([])
     except (SampleError, OSError) as error:
         return isinstance(error, AmbiguousError)
@@ -80,6 +85,8 @@ def _is_ambiguous(result: ResultFiles) -> bool:
 
 def _results(config: Config, entry: Entry) -> list[ResultFiles]:
     try:
+        if url_of(entry.path):  # Only a file's content settles its format.
+            fetch_ends(FolderSource(config).results(entry.paths, entry.name))
         return FolderSource(config).results(entry.paths, entry.name)
     except (SampleError, OSError):
         return []  # the survey reports it, or asks
@@ -119,7 +126,9 @@ def cases_to_go_by(entries: Sequence[Entry], notes: list[str]) -> list[Entry]:
     """Return the finished OpenFOAM cases or, if none is yet, all. `notes` name the unfinished."""
     cases = [entry for entry in entries if entry.path.is_dir() and is_case(entry.path)]
     good, reasons = [], []
-    cases = cases[:: len(cases) // _MAX_CASES + 1]
+    most = _MAX_FETCHED_CASES if cases and url_of(cases[0].path) else _MAX_CASES
+    cases = cases[:: len(cases) // most + 1]
+    fetch_setup(case.path for case in cases)
     for case in cases:
         try:
             with blaming(case.path):

@@ -5,10 +5,12 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
+from simshard.cli.init.fetching import fetch_if_small
 from simshard.cli.init.interview import Interview, Question
 from simshard.config.settings import Config, Splits
 from simshard.model.errors import Choice, UsageError
 from simshard.model.split_names import SPLIT_FOLDERS, folder_split, split_words
+from simshard.model.urls import as_typed
 from simshard.model.wording import listed
 from simshard.sources.entries import Entry
 from simshard.sources.given_splits import lists_in
@@ -59,7 +61,9 @@ def _among_lists(
     choices, complete = [], []
     for file, lists in found.items():
         for names in _tasks(lists):
-            rule = {"file": str(file)} | ({} if list(names) == list(lists) else {"lists": names})
+            rule = {"file": as_typed(file)} | (
+                {} if list(names) == list(lists) else {"lists": names}
+            )
             sizes = listed(f"{name} ({len(lists[name]):,})" for name in names.values())
             choices.append(Choice(f"{sizes} in {file.name}", {"splits": rule}))
             runs = [run for name in names.values() for run in lists[name]]
@@ -92,6 +96,7 @@ def _tasks(lists: dict[str, set[str]]) -> list[dict[str, str]]:
 def _is_text_list(file: Path, ids: set[str]) -> bool:
     if not (file.suffix in (".txt", ".csv") and split_words(file.stem) and file.is_file()):
         return False
+    fetch_if_small([file])
     with file.open(errors="replace") as opened:
         words = re.split(r"[\s,;]+", opened.read(_MAX_BYTES))
     return bool(match({own for word in words for own in (word, Path(word).stem) if own}, ids).rows)

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
 from simshard.checks.settings import check_settings
+from simshard.cli.init.fetching import with_few_files
 from simshard.cli.init.inference import Inference, infer
 from simshard.cli.init.interview import Ask, Interview
 from simshard.cli.init.layout import first_middle_last, suffixes_seen
@@ -16,11 +17,14 @@ from simshard.cli.init.looks import Look, SurveyedRun, look_at
 from simshard.cli.init.open_questions import OpenQuestion, Outcome, with_open_questions
 from simshard.cli.init.patterns import name_pattern
 from simshard.cli.init.problem import propose_problem
+from simshard.config.loader import validated
 from simshard.config.parameters import ColumnType
+from simshard.config.section import AS_TYPED, PathOrUrl
 from simshard.config.settings import Config
-from simshard.config.sources import ReadOptions, Samples
+from simshard.config.sources import ReadOptions, Samples, SourceConfig
 from simshard.model.errors import AmbiguousError, SampleError, SimshardError, UsageError, describe
 from simshard.model.split_names import DEFAULT_SPLIT
+from simshard.model.urls import as_typed
 from simshard.model.wording import counted, listed, printable
 from simshard.sources.campaign_files import campaign_files
 from simshard.sources.entries import Entry, Value
@@ -29,8 +33,10 @@ from simshard.sources.given_splits import with_given_splits
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.kinds.dataset import is_plaid_dataset
 from simshard.sources.kinds.shards import holds_shards
+from simshard.sources.mirror.index import mirrored
 from simshard.sources.parameters.join import JoinedParameters, join_parameters
 from simshard.sources.results.inventory import unread_warning
+from simshard.sources.runs import list_runs
 
 
 class Survey(BaseModel):
@@ -40,7 +46,7 @@ class Survey(BaseModel):
     """
 
     config: Path
-    runs: Path
+    runs: Annotated[PathOrUrl, AS_TYPED]
     output: Path
     pattern: str
     num_runs: int
@@ -66,13 +72,20 @@ class Survey(BaseModel):
         return self.output.parent
 
 
-def survey(runs: Path, config_file: Path, ask: Ask = lambda _: None) -> Survey:
+def survey(runs: str | Path, config_file: Path, ask: Ask = lambda _: None) -> Survey:
     """Work out the settings for a folder of runs, and try them on up to three runs."""
-    runs = runs.expanduser().resolve()
-    surveyor = _Surveyor(runs, config_file, ask)
-    with confined_to([runs], [path for path in runs.glob("*") if path.is_symlink()]):
-        found, first = surveyor.first_that_works({})
-        found.written, found.questions = with_open_questions(first, surveyor.outcome, str(runs))
+    home = config_file.absolute().parent.resolve()
+    given = validated(SourceConfig, {"runs": runs}, "simshard init").runs
+    output = home / ("shards" if given == home / "dataset" else "dataset")
+    with mirrored(Config(runs=given, output=output, workers=0)) as start:
+        surveyor, folder = _Surveyor(start, config_file, ask), start.runs
+        with confined_to([folder], [path for path in folder.glob("*") if path.is_symlink()]):
+            found, first = surveyor.first_that_works({})
+            named = as_typed(folder)
+            found.written, found.questions = with_open_questions(first, surveyor.outcome, named)
+        if start.mirror and start.mirror.failure:  # a guess may have gone on without that file
+            raise start.mirror.failure
+    found.runs = given
     if "problem" in first.settings and "problem" not in found.written:
         found.suggested["problem"] = found.settings.pop("problem")
     return found
@@ -81,10 +94,8 @@ def survey(runs: Path, config_file: Path, ask: Ask = lambda _: None) -> Survey:
 class _Surveyor:
     """Surveys the runs under each set of assumed answers, and reads a run once for each reading."""
 
-    def __init__(self, runs: Path, config_file: Path, ask: Ask) -> None:
-        self._file, self._home = config_file, config_file.absolute().parent.resolve()
-        output = self._home / ("shards" if runs == self._home / "dataset" else "dataset")
-        self._start = Config(runs=runs, output=output, workers=0)
+    def __init__(self, start: Config, config_file: Path, ask: Ask) -> None:
+        self._start, self._file, self._home = start, config_file, start.output.parent
         self._ask = ask
         self._answers: dict[str, int | None] = {}
         self._looks: dict[tuple[str, str], Look] = {}
@@ -116,16 +127,19 @@ class _Surveyor:
         start = interview.applied(self._start, interview.given) if is_dataset else self._start
         inferred = Inference(start, [], None, set()) if is_dataset else infer(start, interview)
         config = inferred.config
-        found_runs = open_source(config).entries()
+        counted_by = with_few_files(config, warnings)
+        found_runs = open_source(counted_by).entries()
         entries, _, unlisted = with_given_splits(config, found_runs, ())
         if not entries:
             raise SimshardError(f"No run was found in {config.runs}.")
         warnings += [f"{e.id} would go to quarantine: {e.problem}" for e in entries if e.problem][
             :5
         ]
-        found = _checked_parameters(config, entries, warnings)
+        found = _checked_parameters(counted_by, entries, warnings)
         looks = self._look_at(entries, inferred, warnings)
-        files = campaign_files(config, found_runs)
+        files = campaign_files(
+            config, found_runs if counted_by is config else list_runs(config, config.output)
+        )
         warnings += [*unlisted, *unread_warning(files.notable)]
 
         written = config.model_dump(
@@ -135,7 +149,7 @@ class _Surveyor:
         features = [look.features for look in looks]
         if proposal := propose_problem(features, found.values.values(), inferred.results):
             # A dataset may have problems of its own.
-            is_written = proposal.is_sure and not is_dataset
+            is_written = proposal.is_sure and not is_dataset and all(o.is_whole for o in looks)
             (written if is_written else suggested)["problem"] = proposal.problem
         where = {key: own for key, own in written.get("parameters", {}).items() if key != "types"}
         # The next run may bring a fraction, or the first value of a column that is still empty.
@@ -225,7 +239,8 @@ def _layout(config: Config, entries: list[Entry], looks: list[SurveyedRun]) -> s
     files = f"{counted(len(paths), 'file')}, " if any(entry.parent for entry in entries) else ""
     place = "the dataset" if is_plaid_dataset(config.runs) else files + pattern
     is_steady = config.times.last == 1 or all(len(look.times) == 1 for look in looks)
-    return f"{counted(len(entries), 'run')} in {place}, {'steady' if is_steady else 'transient'}"
+    kind = (", steady" if is_steady else ", transient") if looks[0].times else ""
+    return f"{counted(len(entries), 'run')} in {place}{kind}"
 
 
 def _example(run: str, values: dict[str, Value]) -> str:

@@ -10,6 +10,7 @@ from simshard.cli.init.interview import Interview, Question
 from simshard.cli.init.yaml_text import shown_path
 from simshard.config.parameters import Parameters
 from simshard.model.errors import AmbiguousError, Choice, UsageError
+from simshard.model.urls import as_typed
 from simshard.model.wording import counted, listed
 from simshard.sources.parameters.matching import is_counter
 from simshard.sources.parameters.sheet import ID_NAMES, normalize_name
@@ -136,7 +137,8 @@ def _likeliest(ranked: list[Candidate], interview: Interview) -> list[Candidate]
         names = [shown_path(own.file, interview.home) for own in rivals]
         choices = [
             Choice(
-                f"{name}, with {listed(own.columns, 5)}", {"parameters": {"file": str(own.file)}}
+                f"{name}, with {listed(own.columns, 5)}",
+                {"parameters": {"file": as_typed(own.file)}},
             )
             for name, own in zip(names, rivals, strict=True)
         ]

@@ -262,6 +262,8 @@ def _names(surveyed: SurveyedRun) -> set[str]:
 
 def _times(surveyed: SurveyedRun) -> str:
     times = surveyed.times
+    if not times:
+        return "not known"
     first, last = format_time(times[0], times), format_time(times[-1], times)
     span = f"from {first} to {last}" if times[1:] else f"at {first}"
     return f"{counted(len(times), 'step')}, {span}"

@@ -9,6 +9,8 @@ from typing import Any
 
 import yaml
 
+from simshard.model.paths import is_url
+from simshard.model.urls import url_of
 from simshard.model.wording import escape_control_chars, printable
 
 
@@ -48,6 +50,8 @@ def one_line(text: str) -> str:
 
 def shown_path(path: Path | str, home: Path) -> str:
     """Return a path relative to the configuration if it is near, or else as it is."""
+    if is_url(path) or url_of(path):
+        return url_of(path) or str(path)
     relative = os.path.relpath(path, home)
     if relative.startswith("../.."):
         return str(path)

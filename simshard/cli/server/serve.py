@@ -20,11 +20,13 @@ from simshard.config.operation import NEVER, is_cron
 from simshard.config.settings import Config
 from simshard.model.errors import SimshardError, UsageError, log
 from simshard.model.manifest import Record
+from simshard.model.urls import url_of
 from simshard.model.wording import display_path
 from simshard.server.address import announce, find_server, prefect_settings, served
 from simshard.server.connection import OwnServer, Server, prefect_server
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.kinds.parent import is_simshard_dataset
+from simshard.sources.mirror.index import mirrored
 from simshard.stages.dropped_settings import check_no_settings_dropped
 from simshard.store.commit import check_writable
 from simshard.store.local import LocalStore
@@ -96,8 +98,9 @@ def _load(files: list[Path]) -> dict[Path, Config]:
     for parent in {config.runs for config in configs.values()} & first.keys():
         LocalStore(parent).private.mkdir(parents=True, exist_ok=True)
     for config in configs.values():
-        open_source(config).entries()
-        check_settings(config)
+        with mirrored(config) as indexed:
+            open_source(indexed).entries()
+            check_settings(indexed)
     return configs
 
 
@@ -153,6 +156,8 @@ def _describe(server: Server, configs: list[Config]) -> tuple[Service, list[str]
         lines.append(f"  To log in, paste the whole line that this prints: {command}")
     for config in configs:
         rules, conditions = config.finished, ["after `simshard notify RUN` or `touch RUN.done`"]
+        if url_of(config.runs):
+            conditions = ["by a scheduled ingest, once RUN.done lies beside it"]
         if rules and rules.marker:
             conditions.append(f"when it holds {rules.marker}")
         if rules and rules.quiet:

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 
 from simshard.cli.server.notify import wake
 from simshard.config.settings import Config
+from simshard.model.urls import url_of
 from simshard.server.address import Address
 from simshard.stages.finished import markers_in, markers_seen
 from simshard.store.local import LocalStore
@@ -41,7 +42,8 @@ class Watcher:
 
     def poll(self) -> None:
         """List the markers if it is time to, and wake the flow if it has not seen them."""
-        if (began := time.monotonic()) < self._next_look:
+        # Each look at a store would be a whole listing, so there only the schedule looks.
+        if (began := time.monotonic()) < self._next_look or url_of(self._config.runs):
             return
         markers, seen = markers_in(self._config), None
         with suppress(OSError):

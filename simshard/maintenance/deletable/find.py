@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from simshard.maintenance.status import Campaign, RunStatus
 from simshard.model.errors import UsageError
 from simshard.model.handoffs import Rejection
 from simshard.model.reports import KnownDamage, Report
+from simshard.model.urls import url_of
 from simshard.model.wording import (
     command_line,
     counted,
@@ -30,6 +32,7 @@ from simshard.model.wording import (
     shortened,
 )
 from simshard.sources.kinds.dataset import is_dataset
+from simshard.sources.mirror.index import mirrored
 from simshard.stages.stored_runs import recipe_of
 from simshard.store.base import MANIFEST
 
@@ -89,7 +92,18 @@ def find_deletable(target: Path, for_shell: bool = True) -> DeletableRuns:
     It takes no writer's lock. With `for_shell`, a run stays if its path would not survive one.
     """
     campaign = Campaign(target)
+    for url in filter(None, (url_of(config.runs) for config in campaign.configs)):
+        raise UsageError(
+            f"--deletable lists only local files, and the runs are at {url}. For the local runs of "
+            "the same dataset, give their simshard.yaml."
+        )
     _check_is_todays(campaign)
+    with ExitStack() as mirrors:  # for a table at a URL
+        campaign.configs = [mirrors.enter_context(mirrored(own)) for own in campaign.configs]
+        return _deletable_in(campaign, for_shell)
+
+
+def _deletable_in(campaign: Campaign, for_shell: bool) -> DeletableRuns:
     folder, first = campaign.folder, Candidates(campaign)
     first.withhold_by(partial(_why_unsafe, for_shell, cache(_is_in_dataset)))
     errors = first.withhold_unpublished()

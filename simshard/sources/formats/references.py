@@ -5,6 +5,8 @@ by its content that it is a result may lie anywhere, as a shared mesh does. Any 
 and once all symbolic links are followed it must lie inside the folder of runs, or with the result
 that names it.
 
+A run at a URL can name only the files that were listed with it. They are fetched as they are named.
+
 Each such file is also recorded, so that a change to it counts as a change to the run.
 """
 
@@ -23,8 +25,10 @@ from typing import NamedTuple
 from simshard.config.sources import SourceConfig
 from simshard.model.context import with_value
 from simshard.model.declared_axes import declaring
-from simshard.model.errors import MissingFileError, SampleError
+from simshard.model.errors import LocalFileError, MissingFileError, SampleError
+from simshard.model.urls import url_of
 from simshard.sources.links import Links
+from simshard.sources.mirror.folders import fetch, fetch_lists, files_at, mirror_of
 
 _HEAD_BYTES = 1 << 16
 
@@ -84,8 +88,34 @@ def recording(links: Links | None) -> Iterator[None]:
 
 def record_link(path: Path, is_absolute: bool = False, is_folder: bool = False) -> None:
     """Record a file before it is read or found missing, and whether an absolute name led to it."""
+    if _record(path, is_absolute, is_folder) and mirror_of(path):
+        # Of a folder that is here, the files to be read have been chosen already.
+        fetch(*(files_at(path) if is_folder and not path.exists() else [path]))
+
+
+def _record(path: Path, is_absolute: bool = False, is_folder: bool = False) -> bool:
+    """Record a file, and return True. For a run at a URL, a local file must be missing."""
+    if _is_off_limits(path):
+        if os.path.lexists(path):
+            reason = f"it names {path}, a file on this machine, which a run at a URL may not"
+            _bounds().refused.append(reason)
+            raise LocalFileError(reason)
+        return False
     if links := _LINKS.get():
         links.add(path, is_absolute, is_folder)
+    return True
+
+
+def _is_off_limits(path: Path) -> bool:
+    """Return whether a run at a URL is being read, and a path leads out of its mirror."""
+    bounds = _bounds()
+    if not (own := set(filter(None, map(mirror_of, bounds.runs or bounds.folders)))):
+        return False
+    if mirror := mirror_of(path):
+        return mirror not in own
+    # A user's reader may pass a file of its own to `read_run`.
+    given = (_real(folder) for folder in bounds.folders if folder.name and not url_of(folder))
+    return not any(map(_real(path).is_relative_to, given))
 
 
 def cleared_files() -> set[Path]:
@@ -144,7 +174,9 @@ def check_inside(
     expected format. With the `reference` to it, the file may also lie in or below the folder of the
     result that names it. Hidden files, such as `.ssh/id_rsa`, are inside no folder.
     """
-    if mark is not None:
+    if mirror_of(path) and not _is_off_limits(path):
+        return  # It came from the store, and has no links.
+    if mark is not None and not _is_off_limits(path):
         with path.open("rb") as file:
             if re.match(mark, file.read(_HEAD_BYTES), re.S):
                 return
@@ -204,16 +236,25 @@ def referred_file(name: str, source: Path) -> Path:
     # A solver's absolute paths go stale when its results are moved or copied.
     is_absolute = name.strip().startswith(("/", "\\")) or name.strip()[1:2] == ":"
     if is_absolute:
-        record_link(beside)
+        _record_named(beside)
         if beside.is_file():
             return beside
-    record_link(path, is_absolute)
+    _record_named(path, is_absolute)
     return path
+
+
+def _record_named(path: Path, is_absolute: bool = False) -> None:
+    """Record a file that another names. While files are only chosen, just a list is fetched."""
+    if (mirror := mirror_of(path)) and mirror.has_placeholders:
+        _record(path, is_absolute)
+        fetch_lists([path])
+    else:
+        record_link(path, is_absolute)
 
 
 def existing_file(name: str, source: Path, mark: bytes | None = None) -> Path:
     """Return the file that `source` names, if it is there, not empty, and passes `check_inside`."""
-    path = referred_file(name, source)
+    fetch(path := referred_file(name, source))
     if not path.is_file():
         raise MissingFileError(f"{source.name} refers to {name}, which is not there")
     if not path.stat().st_size:

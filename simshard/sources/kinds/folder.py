@@ -15,8 +15,9 @@ from simshard.sources.formats.detect import OPTIONAL, STL
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.references import recording, within_runs
 from simshard.sources.kinds.source import Source
+from simshard.sources.mirror.choosing import fetched_results
 from simshard.sources.read import blaming, open_results, unused_axes_advice
-from simshard.sources.results.gather import ResultFiles, find_results
+from simshard.sources.results.gather import ResultFiles
 from simshard.sources.results.inventory import (
     check_is_one_sample,
     file_patterns,
@@ -68,7 +69,7 @@ class FolderSource(Source):
     def results(self, paths: list[Path], name: str) -> list[ResultFiles]:
         """Return the results among a run's files."""
         with blaming(paths[0]), within_runs(self.config, *paths):
-            return find_results(paths, name, self.config)
+            return fetched_results(paths, name, self.config)
 
     def account_for(self, paths: list[Path], name: str, results: list[ResultFiles]) -> list[str]:
         """Add a run's notable files to `unread`, and return any advice on `samples`."""

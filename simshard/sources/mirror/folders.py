@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from uuid import uuid4
@@ -19,7 +20,7 @@ from uuid import uuid4
 from simshard.codec.checksums import checksum_of_json
 from simshard.config.text import check_size, read_bytes
 from simshard.model.errors import SimshardError
-from simshard.model.urls import scratch_roots, with_urls
+from simshard.model.urls import put_urls_in, scratch_roots, under
 from simshard.store.cache import chosen_cache
 from simshard.store.locks import locked
 
@@ -37,7 +38,7 @@ _TEXTS = (".csv", ".tsv", ".json", ".yaml", ".yml", ".log", ".md", ".html", ".pd
 _MAX_CACHED_BYTES = 100_000_000
 _START_BYTES = 1 << 16
 _DOWNLOADS_AT_ONCE = 8
-_ONE_TIME = 2_000_000_000
+_ONE_TIME = 1_000_000_000
 
 _mirrors: list["Mirror"] = []
 
@@ -61,7 +62,7 @@ class Mirror:
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         if error:
-            _name_urls_in(error)
+            put_urls_in(error)
         _mirrors.remove(self)
         scratch_roots.remove(str(self.root))
 
@@ -81,6 +82,10 @@ class Mirror:
     def path_of(self, name: str) -> Path:
         """Return the path in this folder for a name in the listing."""
         return self.root / name[1:]
+
+    def path_for(self, path: Path) -> Path:
+        """Return the path in this folder for the URL that another path stands for."""
+        return under(self.root, path)
 
     def files_at(self, path: Path | str) -> dict[str, "ListedFile"]:
         """Return the listed files at or below a path, by what their names add to it."""
@@ -170,15 +175,16 @@ class Mirror:
 class RunMirror(Mirror):
     """The folder in which one run is read. It is deleted at the end of its `with` block.
 
-    A file outside the run's `own` paths may be needed by the next run too. It is downloaded to the
-    folder `shared`, linked from there, and deleted when a run ends that did not need it.
+    A file outside the run's `own` paths may be needed by the next run too. It is downloaded to a
+    shared folder, linked from there, and deleted when a run ends that did not need it.
     """
 
     has_placeholders = False
 
-    def __init__(self, root: Path, listing: "Listing", shared: Path, own: list[str]) -> None:
-        super().__init__(root, listing)
-        self._shared, self._own = shared, tuple(f"{name}/" for name in own)
+    def __init__(self, root: Path, index: Mirror, own: list[Path]) -> None:
+        super().__init__(root, index.listing)
+        self._index, self._shared = index, index.root / "shared"
+        self._own = tuple(f"{index.name_of(path)}/" for path in own)
         self._linked: set[str] = set()
 
     def __exit__(self, *failure: Any) -> None:
@@ -204,7 +210,11 @@ class RunMirror(Mirror):
 
     def _fetch(self, name: str) -> None:
         target = self.path_of(name)
-        if f"{name}/".startswith(self._own):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.unlink(missing_ok=True)
+        if not self._index.lacks(fetched := self._index.path_of(name)):
+            shutil.copyfile(fetched, target)
+        elif f"{name}/".startswith(self._own):
             self._save(name, target, is_cached=False)
         else:
             self._link(name, target)
@@ -215,12 +225,10 @@ class RunMirror(Mirror):
         """Get a file from the shared folder, or else download it and put it there too."""
         shared = self._shared / f"{checksum_of_json(name)}.file"
         self._linked.add(shared.name)
-        self._shared.mkdir(exist_ok=True)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.unlink(missing_ok=True)
+        (locks := self._shared / "locks").mkdir(parents=True, exist_ok=True)
         self._downloading.append(name)  # perhaps by another worker
         try:
-            with locked(shared.with_suffix(".lock")):
+            with locked(locks / shared.name):
                 # It may be deleted at any moment, and some file systems have no links.
                 with suppress(OSError):
                     target.hardlink_to(shared)
@@ -232,20 +240,14 @@ class RunMirror(Mirror):
             self._downloading.remove(name)
 
 
-def _name_urls_in(error: BaseException) -> None:
-    error.args = tuple(with_urls(arg) if isinstance(arg, str) else arg for arg in error.args)
-    for key in ("filename", "question"):
-        if isinstance(text := getattr(error, key, None), str | Path):
-            setattr(error, key, with_urls(str(text)))
-
-
 def mirror_of(path: Path | str) -> Mirror | None:
     """Return the mirror that a path leads into, if any."""
     if not _mirrors:
         return None
     name = os.path.normpath(path)
-    # A run's folder may lie in that of the index, and is then the later one.
-    return next((m for m in _mirrors[::-1] if name.startswith(f"{m.root}/")), None)
+    # A run's folder lies in that of the index.
+    holders = (mirror for mirror in _mirrors.copy() if name.startswith(f"{mirror.root}/"))
+    return max(holders, key=lambda mirror: len(mirror.root.parts), default=None)
 
 
 def is_placeholder(path: Path) -> bool:
@@ -254,10 +256,17 @@ def is_placeholder(path: Path) -> bool:
     return (mirror := mirror_of(path)) is not None and mirror.lacks(path)
 
 
+def files_at(path: Path) -> list[Path]:
+    """Return the listed files at or below a path. For an ordinary path it returns none."""
+    mirror = mirror_of(path)
+    return [Path(f"{path}{below}") for below in mirror.files_at(path)] if mirror else []
+
+
 def fetch(*paths: Path) -> None:
-    """Fetch those of these files that are at a URL. They are all in one mirror, or in none."""
-    if paths and (mirror := mirror_of(paths[0])):
-        mirror.fetch(paths)
+    """Fetch those of these files that are at a URL."""
+    for mirror, own in groupby(paths, mirror_of):
+        if mirror:
+            mirror.fetch(own)
 
 
 def fetch_lists(paths: Iterable[Path]) -> None:

@@ -9,6 +9,7 @@ from simshard.model.naming import parameter_name
 from simshard.sources.entries import Entry
 from simshard.sources.failures import is_missing_file
 from simshard.sources.formats.openfoam.setup import entry_values
+from simshard.sources.mirror.folders import fetch
 from simshard.sources.parameters.cells import is_number
 from simshard.sources.parameters.declared import Declared
 from simshard.sources.parameters.keys import cells_in_name
@@ -73,6 +74,7 @@ def from_case(entries: Mapping[str, str], entry: Entry) -> RunCells:
         by_file[file][name] = path
     cells: dict[str, str] = {}
     for file, paths in by_file.items():
+        fetch(case / file, case / f"{file}.gz")
         try:
             found = entry_values(case, file, list(paths.values()))
         except (SampleError, OSError) as error:

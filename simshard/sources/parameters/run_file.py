@@ -4,9 +4,10 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-from simshard.config.text import decode_parameters, read_bytes
+from simshard.config.text import decode_parameters
 from simshard.model.errors import AmbiguousError, Choice, UsageError
 from simshard.model.units import is_unit, same_units
+from simshard.sources.mirror.folders import read_fetched
 from simshard.sources.parameters.cells import has_decimal_commas, is_number
 from simshard.sources.parameters.declared import Declared
 from simshard.sources.parameters.delimited import split
@@ -15,7 +16,7 @@ from simshard.sources.parameters.sheet import Line, Sheet, normalize_name
 from simshard.sources.parameters.table import TableRow, check_points
 from simshard.sources.parameters.units import as_unit, row_of_units, split_unit, split_units
 
-_MAX_BYTES, _MAX_VALUES = 256_000, 1_000
+MAX_BYTES, _MAX_VALUES = 256_000, 1_000
 _PARSERS = {".json": parse_json, ".yaml": parse_yaml, ".yml": parse_yaml}
 
 # A name as it is typed, its cell, and the unit that stands beside or below it, if any.
@@ -31,7 +32,7 @@ class FileCells(NamedTuple):
 
 def read_run_file(path: Path, own: str, encoding: str | None, declared: Declared) -> FileCells:
     """Return the cells of one small file of parameters, which messages call `own`."""
-    text = decode_parameters(read_bytes(path, _MAX_BYTES), path, encoding)
+    text = decode_parameters(read_fetched(path, MAX_BYTES), path, encoding)
     shown, delimiter = Path(own), ""
     if parse := _PARSERS.get(path.suffix.lower()):
         if not isinstance(document := parse(text, shown), Pairs):

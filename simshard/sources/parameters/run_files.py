@@ -2,20 +2,24 @@
 
 import glob
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
+from itertools import product
 from pathlib import Path
 
 from simshard.model.errors import MissingFileError, SampleError, SimshardError, UsageError
 from simshard.model.naming import as_label
 from simshard.model.ordering import NUMBER, natural
 from simshard.model.units import same_units
-from simshard.sources.entries import Entry
+from simshard.model.urls import url_of
+from simshard.sources.entries import Entry, largest_file_size
 from simshard.sources.formats.detect import promised_format
 from simshard.sources.formats.references import check_if_linked, confined_to, is_linked_along
 from simshard.sources.formats.text_numbers import float_or_none
+from simshard.sources.mirror.folders import fetch
 from simshard.sources.parameters.declared import Declared
 from simshard.sources.parameters.per_run import RunCells
-from simshard.sources.parameters.run_file import FileCells, read_run_file
+from simshard.sources.parameters.run_file import MAX_BYTES, FileCells, read_run_file
 from simshard.sources.results.gather import visible_files
 
 _MAX_FILES = 50
@@ -45,6 +49,8 @@ class RunFiles:
         def read(path: Path, own: str) -> FileCells:
             return read_run_file(path, own, encoding, declared)
 
+        if url_of(root):
+            _fetch_together(names, root, entries)
         files_of: dict[str, dict[str, FileCells]] = {}
         for entry in entries:
             try:
@@ -72,6 +78,15 @@ class RunFiles:
         if entry.id in self.errors:
             raise self.errors[entry.id]
         return self._cells[entry.id]
+
+
+def _fetch_together(names: Sequence[str], root: Path, entries: Sequence[Entry]) -> None:
+    """Fetch the files of runs at a URL several at a time, which reading them would not."""
+    files: list[Path] = []
+    for name, entry in product(names, entries):
+        with suppress(UsageError, SampleError):
+            files += _find(name, root, entry)
+    fetch(*(file for file in files if largest_file_size(file) <= MAX_BYTES))
 
 
 def _find(name: str, root: Path, entry: Entry) -> dict[Path, str]:

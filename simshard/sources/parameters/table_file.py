@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from simshard.config.parameters import Parameters
-from simshard.config.text import decode_parameters, read_bytes
+from simshard.config.text import decode_parameters
 from simshard.model.errors import UsageError
 from simshard.model.units import same_units
 from simshard.model.wording import did_you_mean, listed
+from simshard.sources.mirror.folders import read_fetched
 from simshard.sources.parameters.binary import read_parquet, read_workbook
 from simshard.sources.parameters.cells import is_number, tidy
 from simshard.sources.parameters.declared import Declared
@@ -99,7 +100,7 @@ def _is_for_a_run(
 
 
 def _sheet(path: Path, settings: Parameters, runs: Collection[str]) -> Sheet:
-    data = read_bytes(path, MAX_BYTES)
+    data = read_fetched(path, MAX_BYTES)
     if data.startswith(b"PK\x03\x04"):
         return read_workbook(path, settings)
     if data.startswith(b"\xd0\xcf\x11\xe0"):

@@ -1,0 +1,93 @@
+"""Fetches the files of a run that will be read, as the rules for a local run choose them."""
+
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from simshard.config.settings import Config
+from simshard.model.paths import is_excluded, matches
+from simshard.sources.formats.detect import promised_format
+from simshard.sources.formats.openfoam.case import is_case, is_case_data
+from simshard.sources.mirror.folders import PICTURES, Mirror, RunMirror, files_at, mirror_of
+from simshard.sources.results.gather import (
+    CASE_MARKERS,
+    OPENFOAM,
+    ResultFiles,
+    find_results,
+    wanted_files,
+)
+from simshard.sources.results.inventory import names_read, run_files
+from simshard.sources.results.split_files import whole_file
+
+# What a case has in these folders is for the mesher.
+_GEOMETRY = ("constant/triSurface/", "constant/geometry/", "constant/extendedFeatureEdgeMesh/")
+
+
+def fetched_results(paths: Sequence[Path], run: str, config: Config) -> list[ResultFiles]:
+    """Return a run's results. If it is in a folder for reading, their files are fetched."""
+    if not isinstance(mirror := mirror_of(paths[0]), RunMirror):
+        return find_results(paths, run, config)
+    is_marker = paths[0].suffix.lower() in CASE_MARKERS and "" in mirror.files_at(paths[0])
+    with mirror.showing([paths[0].parent] if is_marker else paths):
+        # A fetched file may turn out to be no result, or to name others.
+        while True:
+            results = find_results(paths, run, config)
+            if not (lacking := list(filter(mirror.lacks, files_for(paths, results, config)))):
+                return results
+            mirror.fetch(lacking)
+
+
+def fetch_for_reader(paths: Sequence[Path], run: str, config: Config) -> None:
+    """Fetch what a user's reader may open: the run's chosen files, and the shared folders."""
+    mirror, wanted = mirror_of(paths[0]), wanted_files(run, config)
+    assert mirror
+    files = []
+    for path in paths:
+        for below in mirror.files_at(path):
+            name = Path(below[1:])
+            is_wanted = not below or matches(name, wanted) or matches(whole_file(name), wanted)
+            if is_wanted and not is_excluded(name, config.exclude):
+                files.append(path / name)
+    shared = (mirror.path_for(folder) for folder in config.shared_folders)
+    mirror.fetch([*files, *(file for folder in shared for file in files_at(folder))])
+
+
+def files_for(paths: Sequence[Path], results: list[ResultFiles], config: Config) -> list[Path]:
+    """Return the listed files that reading these results opens, but for those that they link to."""
+    mirror = mirror_of(paths[0])
+    assert mirror
+    is_read_as_case = results[0].format == OPENFOAM
+    folder = results[0].files[0] if is_read_as_case else paths[0]
+    # Tables are chosen by their names here, since finding them would open them.
+    options = config.model_copy(update={"post_processing": []})
+    root, names = run_files([folder] if is_read_as_case else paths)
+    chosen = [root / name for name in names_read(root, names, results, options)]
+    # A store's own description is in hidden files.
+    chosen += [file for result in results if not is_read_as_case for file in result.files]
+    if folder.is_dir():
+        chosen += _beside_results(mirror, folder, config)
+    return sorted({file for path in chosen for file in files_at(path)})
+
+
+def _beside_results(mirror: Mirror, folder: Path, config: Config) -> Iterator[Path]:
+    """Yield the tables of `post_processing`, and what tells how an OpenFOAM case was run."""
+    has_case = is_case(folder)
+    for name in (below[1:] for below in mirror.files_at(folder)):
+        top, *inner = name.split("/")
+        if top == "postProcessing":
+            functions = ["/".join(inner[start:end]) for start in (0, 1) for end in (1, 2)]
+            is_read = any(fnmatchcase(f, p) for f in functions for p in config.post_processing)
+        elif is_case_data(name):
+            is_read = has_case and config.checks.converged
+        else:
+            is_read = has_case and is_case_setup(name)
+        if is_read:
+            yield folder / name
+
+
+def is_case_setup(name: str) -> bool:
+    """Return whether a file that is not a case's data may be one of its dictionaries or logs."""
+    top, path = name.partition("/")[0], Path(name)
+    is_in_place = top in (name, "system", "constant", "log", "logs")
+    is_other = name.startswith(_GEOMETRY) or path.suffix.lower() in PICTURES
+    return is_in_place and not (is_other or promised_format(whole_file(path)))
