@@ -109,7 +109,9 @@ def distance(
     at: Literal["points", "cells"] | None = None,
     name: str = "distance",
 ) -> Sample:
-    """Add the distance to a surface. If that is closed, it is negative inside. This needs VTK.
+    """Add the distance to a surface. If that is closed, it is negative inside.
+
+    Repeated triangles and narrow cracks do not make it open. This needs the `vtk` extra.
 
     Parameters
     ----------

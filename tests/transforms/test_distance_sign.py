@@ -126,6 +126,11 @@ def test_an_outline_keeps_its_inside_with_a_repeated_line_and_an_end_that_is_off
     assert measured(lines[1:], PROBES[:, :2]).min() >= 0
 
 
+@pytest.mark.usefixtures("either_library")
+def test_a_single_point_has_its_distance():
+    close(measured(cube(), np.array([[0.2, 0.5, 0.9]])), [-0.1])
+
+
 def test_a_corner_that_is_not_a_number_is_refused():
     body = cube_surface(0, [1] * 3)
     body.points[0, 0] = np.nan
