@@ -130,15 +130,10 @@ def _as_named(
         if array.dtype.kind not in "biufc":
             texts[name] = array.values
             continue
-        if name in dataset.dims:
+        is_plain = not (meshes and array.values.dtype.hasobject)
+        if (is_plain and _put_on_mesh(meshes, dataset, name, time)) or name in dataset.dims:
             continue
         key, grid = frozenset(space), None
-        if (
-            meshes
-            and not array.values.dtype.hasobject
-            and _put_on_mesh(meshes, dataset, name, time)
-        ):
-            continue
         if 1 <= len(space) <= 3 and name not in bounds:
             grid = grids.get(key) or Grid(
                 {d: dataset[d].values for d in space},
@@ -155,6 +150,7 @@ def _as_named(
             others[name] = variable
     for name in dataset.coords:
         on_a_grid = any(name in grid.axes for grid in grids.values())
+        on_a_grid |= any(name in mesh.locations for mesh in meshes)
         if name in dataset.dims and name != time and not on_a_grid and name not in texts:
             others[name] = _variable(dataset[name].variable, None, [])
     times = dataset[time].values if time else None

@@ -22,6 +22,7 @@ from simshard.sources.formats.nested_arrays import ArrayFile, ArrayInFile, Array
 from simshard.sources.formats.references import check_links_below
 
 _CHUNK_KEY = re.compile(r"(?:c[./])?(\d+(?:[./]\d+)*)")
+_DIMENSIONS = "_ARRAY_DIMENSIONS"
 _REMEDY = "write the store with write_empty_chunks=True"
 
 
@@ -52,6 +53,15 @@ class ZarrStore:
                 raise SampleError(
                     f'"{name}" in {path.name} is pickled, and such data is never loaded'
                 )
+
+    def unlabelled(self) -> list[str]:
+        """Return the arrays that do not name their dimensions, which xarray cannot open."""
+        return [
+            name
+            for name, own in self.arrays.items()
+            if not all(_dimensions(own) or [None])
+            if own.shape or (own.metadata.zarr_format == 2 and _DIMENSIONS not in own.attrs)
+        ]
 
     def unwritten(self) -> tuple[dict[str, StoredChunks], list[str]]:
         """Return the arrays whose absent chunks are missing values, and advice about the others.
@@ -132,9 +142,11 @@ class _ArraysWithAdvice(ArrayFile):
 
 
 def unlabelled_arrays(path: Path) -> ArrayFile | None:
-    """List a store's arrays, or return None if all name their dimensions, as xarray needs."""
+    """List a store's arrays, or return None if most name their dimensions, as xarray needs."""
     store = ZarrStore(path)
-    if store.groups and all(_dimensions(own) or not own.shape for own in store.arrays.values()):
+    odd = store.unlabelled()
+    named = sum(bool(own.shape) for name, own in store.arrays.items() if name not in odd)
+    if store.groups and (not odd or named > sum(bool(store.arrays[name].shape) for name in odd)):
         return None
     found = _ArraysWithAdvice(path.name, {}, {})
     unwritten, found.advice = store.unwritten()
@@ -160,7 +172,7 @@ def _read(name: str, array: Any, stored: StoredChunks | None, index: Index) -> A
 
 def _dimensions(array: Any) -> list[str]:
     names = getattr(array.metadata, "dimension_names", None)
-    return list(names or array.attrs.get("_ARRAY_DIMENSIONS") or ())
+    return list(names or array.attrs.get(_DIMENSIONS) or ())
 
 
 def _chunk(array: Any) -> tuple[int, ...]:

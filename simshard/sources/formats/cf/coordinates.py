@@ -1,7 +1,7 @@
 """Reads the marks by which the CF conventions say that a variable is time or an axis of space."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,19 @@ _MARKS = (
         r"[hk]?Pa|[dm]?bar|millibars?",
     ),
 )
+
+
+class Evidence(NamedTuple):
+    """What speaks for a variable being the times, the strongest first, so that two compare."""
+
+    is_stated: bool  # by its axis or standard name
+    is_marked: bool  # by those, or by units that count from a date
+    is_named: bool
+    is_coordinate: bool
+
+    @property
+    def is_sure(self) -> bool:
+        return self.is_stated or (self.is_marked and self.is_named)
 
 
 def text_of(variable: Any, attribute: str) -> str:
@@ -70,21 +83,18 @@ def increases(values: Any) -> bool:
     return bool(np.isfinite(values).all() and (values[1:] > values[:-1]).all())
 
 
-def is_stated_time(variable: Any) -> bool:
+def _is_stated_time(variable: Any) -> bool:
     """Return whether a variable is said to be the time, and not only some date."""
     return text_of(variable, "axis").upper() == "T" or text_of(variable, "standard_name") == "time"
 
 
 def is_marked_time(variable: Any) -> bool:
     """Return whether a variable has any of the marks of a time."""
-    return is_stated_time(variable) or " since " in text_of(variable, "units").lower()
+    return _is_stated_time(variable) or " since " in text_of(variable, "units").lower()
 
 
-def clocks_in(dataset: Any, dimensions: tuple[str, ...]) -> dict[str, tuple[bool, ...]]:
-    """Return the variables of just these dimensions that may be the times, with their evidence.
-
-    Of two tuples, the larger is the stronger evidence.
-    """
+def clocks_in(dataset: Any, dimensions: tuple[str, ...]) -> dict[str, Evidence]:
+    """Return the variables of just these dimensions that may be the times."""
     bounds, found = bounds_in(dataset), {}
     for name, own in dataset.variables.items():
         if own.dims != dimensions or own.dtype.kind not in "iuf" or name in bounds:
@@ -92,5 +102,7 @@ def clocks_in(dataset: Any, dimensions: tuple[str, ...]) -> dict[str, tuple[bool
         is_coordinate = name in dataset.coords
         is_named = str(name).lower() in (TIME_NAMES if is_coordinate else ()) + _CLOCK_NAMES
         if is_named or is_marked_time(own):
-            found[name] = is_stated_time(own), is_marked_time(own), is_named, is_coordinate
+            found[name] = Evidence(
+                _is_stated_time(own), is_marked_time(own), is_named, is_coordinate
+            )
     return found

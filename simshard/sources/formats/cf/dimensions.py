@@ -7,16 +7,16 @@ import numpy as np
 from simshard.model.declared_axes import check_rank, declared_axes
 from simshard.model.errors import SampleError
 from simshard.model.meshes.axis_choices import AmbiguousAxesError, declaring_choice
-from simshard.model.meshes.named_zone import PLURALS
+from simshard.model.meshes.named_zone import PLURALS, TIME_KEYS
 from simshard.model.schema import COMPONENT, TIME
 from simshard.model.wording import listed
 from simshard.sources.formats.cf.coordinates import (
     TIME_NAMES,
+    Evidence,
     clocks_in,
     directions_in,
     increases,
     is_marked_time,
-    is_stated_time,
     text_of,
 )
 
@@ -44,13 +44,12 @@ def along_time(
     time = next((name for name, axis in declared.items() if axis == TIME), None)
     time = time or _time_dimension(dataset, declared, space)
     clock = _clock(dataset, time)
-    if clock and clock != time:
-        dataset = (
-            dataset.swap_dims({time: clock})
-            if time
-            else dataset.set_coords(clock).expand_dims(clock)
-        )
-        declared = {name: axis for name, axis in declared.items() if name != time}
+    if clock and not time:
+        dataset = dataset.set_coords(clock).expand_dims(clock)
+    elif clock and clock != time:
+        dataset = dataset.swap_dims({time: clock})
+        if time in TIME_KEYS and time in dataset.variables:  # which only counts the steps
+            dataset = dataset.rename_vars({time: f"{time}_index"})
     return dataset, _with_time(dataset, declared, clock or time)
 
 
@@ -65,23 +64,26 @@ def _time_dimension(dataset: Any, declared: dict[str, str], space: set[str]) -> 
             if (found := _rising_clocks(dataset, name))
         }
         times = [name for name, own in evidence.items() if own == max(evidence.values())]
-    elif times == ["T"] and not any(own[1] for own in clocks_in(dataset, ("T",)).values()):
+    elif times == ["T"] and not any(own.is_marked for own in clocks_in(dataset, ("T",)).values()):
         units = text_of(dataset["T"], "units")
         if units not in _TIME_UNITS and units.removesuffix("s") not in _TIME_UNITS:
             raise _which_is_time(dataset, declared, ["T", None])
-    if rivals := [name for name in times[1:] if dataset.sizes[name] > 1]:
-        raise _which_is_time(dataset, declared, [times[0], *rivals])
-    return next(iter(times), None)
+    longer = [name for name in times if dataset.sizes[name] > 1]
+    if longer[1:]:
+        raise _which_is_time(dataset, declared, [*longer])
+    return next(iter(longer or times), None)
 
 
-def _rising_clocks(dataset: Any, dimension: str) -> dict[str, tuple[bool, ...]]:
-    """Return the lists that show a dimension to be time. A date for each station does not."""
+def _rising_clocks(dataset: Any, dimension: str) -> dict[str, Evidence]:
+    """Return the lists that show a dimension to be time."""
+    # Along an axis of its own, a list of dates may say when something arrives there.
+    is_bare = dimension not in dataset.variables and dimension.lower() not in ("x", "y", "z")
+    is_long = dataset.sizes[dimension] > 1
     return {
-        name: evidence
-        for name, evidence in clocks_in(dataset, (dimension,)).items()
+        name: own
+        for name, own in clocks_in(dataset, (dimension,)).items()
+        if own.is_sure or (is_long and (is_bare or own.is_named))
         if increases(dataset.variables[name].values)
-        if is_marked_time(own := dataset.variables[name]) or own.size > 1
-        if is_stated_time(own) or any(evidence[2:])
     }
 
 
@@ -90,16 +92,15 @@ def _clock(dataset: Any, time: str | None) -> str | None:
     variables = dataset.variables
     if time in variables and (is_marked_time(variables[time]) or "units" in variables[time].attrs):
         return time
-    found = clocks_in(dataset, (time,) if time else ())
-    for name, (is_stated, is_marked, is_named, is_coordinate) in list(found.items()):
-        is_sure = is_stated or (is_marked and is_named)
-        if time:
-            is_usable = is_sure or name == time or increases(variables[name].values)
-            is_usable &= is_sure or name == time or time not in variables
-        else:
-            is_usable = (is_sure or is_coordinate) and np.isfinite(variables[name].values)
-        if not is_usable:
-            del found[name]
+
+    def is_usable(name: str, evidence: Evidence) -> bool:
+        values = variables[name].values
+        if not time:
+            return (evidence.is_sure or evidence.is_coordinate) and bool(np.isfinite(values))
+        return evidence.is_sure or name == time or (time not in variables and increases(values))
+
+    candidates = clocks_in(dataset, (time,) if time else ())
+    found = {name: evidence for name, evidence in candidates.items() if is_usable(name, evidence)}
     best = [name for name, evidence in found.items() if evidence == max(found.values())]
     if any(not np.array_equal(variables[name], variables[best[0]]) for name in best[1:]):
         chosen = [name for name in best if declared_axes(name) is not None]

@@ -9,13 +9,18 @@ from simshard.sources.formats.exodus.netcdf import default_fill
 from simshard.sources.formats.lazy_sample import NameNote
 
 
+def left_out(reason: str, names: list[str]) -> str:
+    """Return the note for variables that are not read."""
+    return NameNote(f"Left out for {reason}: {listed(names)}.")
+
+
 def without_odd_variables(dataset: Any, notes: list[str]) -> Any:
     """Return a dataset without the variables that cannot be read, which `notes` then name."""
     odd: dict[str, list[str]] = {}
     for name, variable in dataset.variables.items():
         if reason := _oddity(dataset, str(name), variable):
             odd.setdefault(reason, []).append(name)
-    notes += [NameNote(f"Left out, {reason}: {listed(names)}.") for reason, names in odd.items()]
+    notes += [left_out(reason, names) for reason, names in odd.items()]
     dataset = dataset.drop_vars([name for own in odd.values() for name in own]) if odd else dataset
     for name, variable in dataset.variables.items():
         # Such as FVCOM's `siglay(siglay, node)`, which is not that dimension's coordinates.

@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,19 @@ import h5py
 
 from simshard.sources.formats.cf.chunks import check_unwritten_size, stored_in_hdf5
 from simshard.sources.formats.cf.coordinates import text_of
+from simshard.sources.formats.cf.odd_variables import left_out
 from simshard.sources.formats.cf.values import PREFILLED, STORED
 from simshard.sources.formats.damage import reporting_damage
 from simshard.sources.formats.exodus.netcdf import NetCdf
 from simshard.sources.formats.extras import import_extra
-from simshard.sources.formats.lazy_sample import NameNote
 from simshard.sources.formats.nested_arrays import not_carried
 from simshard.sources.formats.zarr_store import ZarrStore
 
 # In a dataset's `encoding`: the notes for each sample that is read from it.
 NOTES = "simshard_notes"
-_UNDECODED = ("mask_and_scale", "decode_times", "decode_timedelta", "decode_coords", "cache")
+_AS_STORED = dict.fromkeys(
+    ["mask_and_scale", "decode_times", "decode_timedelta", "decode_coords", "cache"], False
+)
 
 
 @contextmanager
@@ -29,14 +32,20 @@ def open_groups(path: Path) -> Iterator[dict[str, Any]]:
     """Yield an xarray dataset for each group, by path. No values are read yet."""
     xarray = import_extra("xarray", "zarr" if path.is_dir() else "netcdf", path)
     with reporting_damage(path.name, RuntimeError, OSError):
-        groups, notes = (_open_zarr if path.is_dir() else _open_netcdf)(xarray, path)
+        # The libraries warn of odd variables, which notes name instead.
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            opened, notes = (_open_zarr if path.is_dir() else _open_netcdf)(xarray, path)
+            groups = {name: _with_coordinates(dataset) for name, dataset in opened.items()}
+        warned = "\n".join(str(warning.message) for warning in caught)
+        if skipped := re.findall(r"variable '(.+)' has unsupported", warned):
+            notes.append(not_carried(list(dict.fromkeys(skipped))))
+        for dataset in groups.values():
+            dataset.encoding[NOTES] = notes
         try:
-            labelled = {name: _with_coordinates(dataset) for name, dataset in groups.items()}
-            for dataset in labelled.values():
-                dataset.encoding[NOTES] = notes
-            yield labelled
+            yield groups
         finally:
-            for dataset in groups.values():
+            for dataset in opened.values():
                 dataset.close()
 
 
@@ -47,16 +56,16 @@ def _open_netcdf(xarray: Any, path: Path) -> tuple[dict[str, Any], list[str]]:
     else:
         stored = {}
         NetCdf(path)  # refuses a file that is cut short, in which the library would read zeros
+    read = partial(xarray.open_groups, path.absolute(), engine="netcdf4", **_AS_STORED)
+    odd: list[str] = []
     try:
-        groups, notes = _open(xarray, path, engine="netcdf4")
+        opened = read()
     except ValueError:
         with library.Dataset(path.absolute()) as file:
             if not (odd := list(_scalars_named_like_dimensions(file))):
                 raise
-        groups, notes = _open(xarray, path, engine="netcdf4", drop_variables=odd)
-        notes += [
-            NameNote(f'Left out, being one value with a dimension\'s name: "{n}".') for n in odd
-        ]
+        opened = read(drop_variables=odd)
+    groups = {name.strip("/"): dataset for name, dataset in opened.items()}
     claims = {}
     for name, variable in _variables(groups):
         variable.encoding[PREFILLED] = True
@@ -64,13 +73,24 @@ def _open_netcdf(xarray: Any, path: Path) -> tuple[dict[str, Any], list[str]]:
             variable.encoding[STORED] = variable.dims, stored[name]
             claims[name] = count, variable.dtype.itemsize
     check_unwritten_size(path, claims)
-    return groups, notes
+    return groups, [left_out("having one value and the name of a dimension", odd)] if odd else []
 
 
 def _open_zarr(xarray: Any, path: Path) -> tuple[dict[str, Any], list[str]]:
     store = ZarrStore(path)
     unwritten, advice = store.unwritten()
-    groups, notes = _open(xarray, path, engine="zarr", consolidated=False)
+    odd = store.unlabelled()
+
+    class Labelled(xarray.backends.ZarrStore):  # type: ignore[misc, name-defined]
+        def array_keys(self) -> tuple[str, ...]:
+            folder = self.zarr_group.path
+            return tuple(k for k in super().array_keys() if f"{folder}/{k}".lstrip("/") not in odd)
+
+    groups = {}
+    for group in store.groups:
+        backend = Labelled.open_group(path.absolute(), mode="r", group=group, consolidated=False)
+        with reporting_damage(path.name, ValueError):  # such as two lengths of one dimension
+            groups[group] = xarray.open_dataset(backend, engine="store", **_AS_STORED)
     for name, variable in _variables(groups):
         if name in unwritten:
             variable.encoding[STORED] = variable.dims, unwritten[name]
@@ -81,19 +101,7 @@ def _open_zarr(xarray: Any, path: Path) -> tuple[dict[str, Any], list[str]]:
                 attrs["_FillValue"] = array.attrs["_FillValue"]
             elif not (variable.dtype.kind == "u" and "scale_factor" in attrs):
                 attrs.pop("_FillValue", None)
-    return groups, [*notes, *advice]
-
-
-def _open(xarray: Any, path: Path, **options: Any) -> tuple[dict[str, Any], list[str]]:
-    """Return the groups, and a note for the variables that the library passes over."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        groups = xarray.open_groups(path.absolute(), **dict.fromkeys(_UNDECODED, False), **options)
-    skipped = re.findall(
-        r"variable '(.+)' has unsupported", "\n".join(str(w.message) for w in caught)
-    )
-    notes: list[str] = [not_carried(skipped)] if skipped else []
-    return {name.strip("/"): dataset for name, dataset in groups.items()}, notes
+    return groups, [left_out("not naming its dimensions", odd), *advice] if odd else advice
 
 
 def _variables(groups: dict[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -117,6 +125,4 @@ def _with_coordinates(dataset: Any) -> Any:
     holders = [dataset, *dataset.variables.values()]
     names = {name for holder in holders for name in text_of(holder, "coordinates").split()}
     dataset.attrs.pop("coordinates", None)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Duplicate dimension names")
-        return dataset.set_coords(names & dataset.variables.keys())
+    return dataset.set_coords(names & dataset.variables.keys())

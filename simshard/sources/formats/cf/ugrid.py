@@ -16,6 +16,7 @@ from simshard.model.meshes.shapes import narrowed, right_handed
 from simshard.model.tree import Array
 from simshard.model.wording import listed
 from simshard.sources.formats.cf.coordinates import direction_of, text_of
+from simshard.sources.formats.cf.dimensions import time_dimensions
 from simshard.sources.formats.lazy_sample import NameNote
 
 NODE = "node"
@@ -120,8 +121,10 @@ def take_topologies(dataset: Any, notes: list[str]) -> tuple[Any, list[Topology]
 
 def _topology(dataset: Any, name: str, coordinates: list[str], tables: dict[str, str]) -> Topology:
     variables = dataset.variables
-    if not all(variables[own].ndim for own in coordinates):
+    along_nodes = {variables[own].dims[-1:] for own in coordinates}
+    if len(along_nodes) > 1 or () in along_nodes:
         raise SampleError(f"{listed(coordinates)} must have one value for each node")
+    times = time_dimensions(dataset)
     # Some writers give the data a dimension of its own, beside that of the connectivity.
     stated = {
         location: [
@@ -129,6 +132,7 @@ def _topology(dataset: Any, name: str, coordinates: list[str], tables: dict[str,
             for own in variables.values()
             if (text_of(own, "mesh"), text_of(own, "location")) == (name, location)
             for dimension in own.dims
+            if dimension not in times
         ]
         for location in _LOCATIONS
     }

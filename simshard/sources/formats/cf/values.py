@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ _APPLIED = {*_PACKING, *_MARKERS, *_LIMITS, "_Unsigned"}
 
 def decoded(dataset: Any, index: Mapping[str, int], notes: list[str]) -> Any:
     """Read a dataset's numbers. `index` is where it was taken from a file with more dimensions."""
-    variable_of, changed = sys.modules["xarray"].Variable, {}
+    xarray, dataset, changed = sys.modules["xarray"], dataset.copy(), {}
     for name, variable in dataset.variables.items():
         if variable.dtype.kind not in "iuf" or (raw := variable.values).dtype.hasobject:
             continue
@@ -40,17 +41,19 @@ def decoded(dataset: Any, index: Mapping[str, int], notes: list[str]) -> Any:
         if missing.any() or (values.dtype.kind != "f" and any(_numbers(attrs, *_MARKERS))):
             values = with_nan(values, missing)
         if values.dtype.kind != "f" and missing.any():
-            changed[f"{name}_missing"] = variable_of(variable.dims, missing)
+            changed[f"{name}_missing"] = variable.dims, missing
             notes.append(
                 NameNote(
                     f'"{name}" has integers too large for float64, so its missing values are not '
                     f'NaN. "{name}_missing" is true at them.'
                 )
             )
-        if values is not raw or variable.dims != (name,):
-            kept = {key: value for key, value in variable.attrs.items() if key not in _APPLIED}
-            changed[name] = variable_of(variable.dims, values, kept)
-    return dataset.assign(changed)
+        kept = {key: value for key, value in variable.attrs.items() if key not in _APPLIED}
+        if not isinstance(variable, xarray.IndexVariable):
+            variable.data, variable.attrs = values, kept  # which is far quicker than assigning
+        elif values is not raw:
+            changed[name] = variable.dims, values, kept
+    return dataset.assign(changed) if changed else dataset
 
 
 def with_nan(values: Array, missing: Array) -> Array:
@@ -76,8 +79,8 @@ def has_usable_packing(variable: Any) -> bool:
 
 def _unpacked(raw: Array, attrs: Mapping[str, Any], is_prefilled: bool) -> tuple[Array, Array]:
     """Return the values in their own units, and which of them are missing."""
-    packed = raw.view(_meant_dtype(raw.dtype, attrs)) if raw.dtype.kind != "f" else raw
-    packed = raw if packed.dtype == raw.dtype else packed
+    meant = raw.dtype if raw.dtype.kind == "f" else _meant_dtype(raw.dtype, attrs)
+    packed = raw if meant == raw.dtype else raw.view(meant)
     packing = {key: attrs[key] for key in _PACKING if key in attrs}
     values = _scaled(packed, packing) if packing else packed
 
@@ -90,7 +93,7 @@ def _unpacked(raw: Array, attrs: Mapping[str, Any], is_prefilled: bool) -> tuple
         return number.astype(raw.dtype).view(packed.dtype) if fits else number
 
     missing = np.zeros(raw.shape, bool)
-    for marker in (marker for own in _numbers(attrs, *_MARKERS) if own for marker in own):
+    for marker in chain(*_numbers(attrs, *_MARKERS)):
         if not np.isnan(marker):
             missing |= packed == as_packed(marker)
     low, high = _limits(attrs)
@@ -101,7 +104,9 @@ def _unpacked(raw: Array, attrs: Mapping[str, Any], is_prefilled: bool) -> tuple
     else:
         own, (low, high) = packed, (v if v is None else as_packed(v) for v in (low, high))
     if low is None or high is None or low <= high:
-        missing |= (low is not None and own < low) | (high is not None and own > high)
+        for limit, is_beyond in ((low, np.less), (high, np.greater)):
+            if limit is not None:
+                missing |= is_beyond(own, limit)
     if raw.dtype.kind == "f" or (is_prefilled and "_FillValue" not in attrs):
         missing |= _prefilled(raw, packed, bool(packing))
     return values, missing
@@ -129,7 +134,7 @@ def _meant_dtype(dtype: np.dtype[Any], attrs: Mapping[str, Any]) -> np.dtype[Any
     is_bytes = dtype == np.int8 and isinstance(high, np.integer) and "_Unsigned" not in attrs
     if is_bytes and low is not None and low >= 0 and 127 < high <= 255:
         kind = "u"
-    return np.dtype(f"{kind}{dtype.itemsize}")
+    return np.dtype(f"{kind}{dtype.itemsize}").newbyteorder(dtype.byteorder)
 
 
 def _scaled(packed: Array, packing: Mapping[str, Any]) -> Array:
@@ -149,7 +154,10 @@ def _limits(attrs: Mapping[str, Any]) -> tuple[Any, Any]:
 def _numbers(attrs: Mapping[str, Any], *keys: str) -> Iterator[list[Any]]:
     """Yield the numbers of each attribute, which some writers give as text."""
     for key in keys:
-        numbers = np.ravel(attrs.get(key, ()))
+        if key not in attrs:
+            yield []
+            continue
+        numbers = np.ravel(attrs[key])
         if numbers.dtype.kind not in "iuf":
             text, numbers = " ".join(map(str, numbers)).replace(",", " "), np.empty(0)
             with suppress(ValueError):

@@ -72,7 +72,9 @@ def guess_dimension(groups: dict[str, Any]) -> Guess | None:
     for dataset in groups.values():
         time = next(iter(time_dimensions(dataset)), None)
         known = {*declared, *directions_in(dataset)}
-        for name, *later in (var.dims for var in dataset.data_vars.values() if var.dims):
+        # The first axis of a variable on a mesh is its nodes or cells, or its layers.
+        arrays = [own for own in dataset.data_vars.values() if own.dims and "mesh" not in own.attrs]
+        for name, *later in (array.dims for array in arrays):
             # Space seldom comes before time.
             is_known = name in known or name.lower() in ("x", "y", "z")
             if time in later and dataset.sizes[name] > 1 and not is_known:
