@@ -61,8 +61,8 @@ def find_results(paths: Sequence[Path], run: str, options: ReadOptions) -> list[
     if is_folder:
         files = _chosen(path, run, options)[0]
     else:
-        first = first_d3plot(path)
-        files = [first if first.exists() else path, *filter(Path.is_file, paths[1:])]
+        start = first_d3plot(path)
+        files = [start if start.exists() else path, *filter(Path.is_file, paths[1:])]
     left_out: list[str] = []
     formats = _formats(files, options, left_out)
     unlisted: list[Path] = []

@@ -22,6 +22,8 @@ def working_files(paths: Iterable[Path]) -> set[Path]:
             others.append(path)
         elif kind.is_job:
             jobs[path.parent][kind].add(path.stem)
+            if kind is ANSYS:
+                jobs[path.parent][kind].add(_without_rank(path.stem))
     return {
         path
         for path in others
@@ -37,7 +39,12 @@ def job_file(path: Path, parts: Collection[Path]) -> Path:
     """
     if all(part.name.startswith(path.stem) for part in parts) or promised_format(path) is not ANSYS:
         return path
-    return path.with_stem(re.sub(r"((?<=[0-9])_)?[0-9]+$", "", path.stem) or path.stem)
+    return path.with_stem(_without_rank(path.stem))
+
+
+def _without_rank(name: str) -> str:
+    """Ansys puts `_` between a rank and a job's name that ends in a digit."""
+    return re.sub(r"((?<=[0-9])_)?[0-9]+$", "", name) or name
 
 
 def _is_working_file(path: Path, kind: Format, jobs: set[str]) -> bool:

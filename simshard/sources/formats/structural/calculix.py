@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 
@@ -132,7 +133,7 @@ class _Model:
             rows = Ragged(
                 narrowed(np.array(native.cell_connectivity)), np.array(native.cell_offsets)
             )
-            cells = cells_of(np.array(native.cell_types), rows, None, points, self._notes)
+            cells = cells_of(np.array(native.cell_types), rows, _no_polyhedra, points, self._notes)
             return Mesh(
                 points,
                 cells,
@@ -168,15 +169,20 @@ class _Model:
         if not is_known.all():
             self._note(f"{block.name} has values at nodes that the mesh lacks. They are left out.")
         rows, values = rows[is_known], values[is_known]
-        field = np.ma.masked_all((len(nodes), *values.shape[1:]), values.dtype)
+        zeros = np.zeros((len(nodes), *values.shape[1:]), values.dtype)
+        field: Array = np.ma.array(zeros, mask=True)
         field[rows] = values
-        if not np.array_equal(field.data[rows], values, equal_nan=True):
+        if not np.array_equal(field[rows], values, equal_nan=True):
             self._note(f"{block.name} has several values at some nodes. Only the last is kept.")
         return field
 
     def _note(self, text: str) -> None:
         if text not in self._notes:
             self._notes.append(text)
+
+
+def _no_polyhedra(ids: Array) -> NoReturn:
+    raise ValueError("it has polyhedra, which CalculiX does not write")
 
 
 def _component_names(own: list[str]) -> list[str]:

@@ -177,7 +177,10 @@ def _skip(data: mmap.mmap, header: bytes, values: int) -> Span:
     if encoding in _DTYPES:
         end = start + records * (4 + values * np.dtype(_DTYPES[encoding]).itemsize)
     else:
-        end = data.find(b"\n -3", start - 1) + 1
+        # Records are mostly of one length, and then the block need not be searched for its end.
+        end = start + records * (_peek(data).find(b"\n -1") + 1)
+        if not (values and data[end - 1 : end + 3] == b"\n -3"):
+            end = data.find(b"\n -3", start - 1) + 1
     if not start <= end < len(data):
         raise ValueError(f"the block at byte {start:,} has no end")
     data.seek(end)
@@ -210,7 +213,7 @@ def _result(data: mmap.mmap, header: bytes, parameters: dict[bytes, list[bytes]]
     field = data.readline()
     if not field.startswith(b" -4"):
         raise ValueError(f"the block at byte {data.tell() - len(field):,} has no name")
-    components = []
+    components: list[bytes] = []
     while _peek(data).startswith(b" -5") and len(components) < int(field[13:18]):
         components.append(data.readline())
     # A viewer is to compute those that are marked 1, such as the length of a vector.
