@@ -1,5 +1,6 @@
 """Reads Ansys's `.rst` and `.rth` results, whole or in the parts of a distributed run."""
 
+import os
 import re
 from dataclasses import replace
 from functools import cached_property, partial
@@ -18,6 +19,7 @@ from simshard.sources.formats.structural.ansys_fields import SetReader
 from simshard.sources.formats.structural.ansys_file import RESULT_HEADER, ResultFile, naming_damage
 from simshard.sources.formats.structural.ansys_mesh import AnsysMesh
 from simshard.sources.formats.structural.result_sets import Analysis, ResultSet, sample_of_sets
+from simshard.sources.mirror.folders import readable_start
 
 _ANALYSES: dict[int, Analysis] = dict(
     enumerate(("static", "buckling", "modal", "harmonic", "transient"))
@@ -41,7 +43,8 @@ _UNITS = {
 }
 # The substep under which Ansys writes the state at which it gave up, for debugging only.
 _NOT_CONVERGED = 999999
-_RANKED = re.compile(r"(.*?)(0|[1-9][0-9]*)")
+_RANK = "0|[1-9][0-9]*"
+_RANKED = re.compile(f"(.*?)({_RANK})")
 
 
 def read_ansys(path: Path, notes: list[str]) -> LazySample:
@@ -60,16 +63,17 @@ def family(path: Path) -> list[Path]:
         job = path.stem + "_" * path.stem[-1].isdigit()
         has_parts = any(_is_part(path.with_stem(f"{job}{rank}")) for rank in (0, 1))
         return list(_parts(path, job).values()) if has_parts else []
-    parts = (
-        list(_parts(path, ranked[1]).values()) if (ranked := _RANKED.fullmatch(path.stem)) else []
-    )
+    ranked = _RANKED.fullmatch(path.stem)
+    if not ranked or (ranked[2] != "0" and path.with_stem(f"{ranked[1]}0").exists()):
+        return []
+    parts = list(_parts(path, ranked[1]).values())
     return parts[1:] if parts[:1] == [path] else []
 
 
 def _is_part(path: Path) -> bool:
     """Return whether a file is there, and has a header that says that it is one part of a run."""
     try:
-        header = np.fromfile(path, "<i4", 80, offset=4 * (RESULT_HEADER + 2))
+        header = np.fromfile(readable_start(path), "<i4", 80, offset=4 * (RESULT_HEADER + 2))
         nodes, all_nodes, division = header[[2, 48, 57]]
     except (FileNotFoundError, IndexError):
         return False
@@ -79,9 +83,9 @@ def _is_part(path: Path) -> bool:
 
 def _parts(path: Path, job: str) -> dict[int, Path]:
     """Return by rank the files beside `path` that are named like the parts of a job."""
-    beside = (own for own in path.parent.iterdir() if own.suffix == path.suffix)
-    named = ((_RANKED.fullmatch(own.stem), own) for own in beside)
-    return dict(sorted((int(name[2]), own) for name, own in named if name and name[1] == job))
+    pattern = re.compile(f"{re.escape(job)}({_RANK}){re.escape(path.suffix)}")
+    found = filter(None, map(pattern.fullmatch, os.listdir(path.parent)))  # noqa: PTH208
+    return dict(sorted((int(name[1]), path.with_name(name[0])) for name in found))
 
 
 def _opened(path: Path) -> ResultFile:
@@ -154,8 +158,8 @@ class _Result:
             raise SampleError(f"{name} has complex results that are not real and imaginary in turn")
         if any(header["sizeDEAD"] for header in headers):
             self._notes.append("Which elements are killed is left out.")
-        for axis in "XYZ" if self._units else "":
-            note_units(f"Coordinate{axis}", self._units and self._units[0])
+        if self._units and analysis in ("modal", "harmonic"):
+            note_units("frequency", "Hz")
         sets, labels = [], self._cyclic_labels(analysis)
         for index in range(0, len(headers), parts):
             values = {label: own[index : index + 1] for label, own in labels.items()}
