@@ -101,6 +101,13 @@ def test_a_real_result_obeys_hookes_law_and_balances_its_load():
     assert len(members_of(child(child(zone_of(sample), "ZoneBC"), "_DISPZEROUY"))) == 50
 
 
+def test_a_real_heat_flux_runs_down_the_gradient_of_the_temperature():
+    sample, _ = read_noting(shared_data("structural") / "rth_steady")
+    flux, gradient = sample["heat_flux"], sample["temperature_gradient"]
+    assert np.nanmax(flux) > 1000
+    assert np.allclose(flux, -45 * gradient, atol=0.1, equal_nan=True)
+
+
 def test_real_quadratic_cells_are_kept_and_have_stresses_only_at_corners():
     sample, notes = read_noting(EXAMPLE)
     zone = zone_of(sample)
@@ -171,6 +178,15 @@ def test_beams_lose_their_orientation_nodes_and_contact_is_left_out(rst):
         **{"material_1": [1], "material_1_1d": [2], "material_2": [3], "material_3": [5]},
         **{"TIP": [2, 5, 6, 7], "FRAME": [2, 3]},
     }
+
+
+def test_cells_go_by_their_numbers_and_shells_are_no_flat_domain(rst):
+    elements = {9: (181, 1, [1, 2, 3, 4]), 4: (181, 2, [5, 6, 7, 8])}
+    sample, _ = rst(NODES, elements, moved(NODES))
+    zone = zone_of(sample)
+    assert (sample["elem_num_map"].tolist(), elements_of(zone)[1][1][0]) == ([4, 9], 5)
+    assert members_of(child(zone, "material_2")).tolist() == [1]
+    assert text_of(zone, "FlatAxis") == "None"
 
 
 def test_every_vector_of_a_turned_node_is_global(rst):

@@ -21,15 +21,15 @@ _VECTORS = {
 }
 _SCALARS = {17: "concentration", 19: "pressure", _TEMPERATURE: "temperature", 21: "voltage"}
 # By record, its field and the numbers of values that it may have at a corner.
-_AT_CORNERS = {
+_CornerRecords = dict[str, tuple[str, tuple[int, ...]]]
+_STRUCTURAL: _CornerRecords = {
     "ENS": ("stress", (6, 11)),
     "EEL": ("elastic_strain", (7,)),
     "EPL": ("plastic_strain", (7,)),
     "ECR": ("creep_strain", (7,)),
     "ETH": ("thermal_strain", (8,)),
-    "EGR": ("temperature_gradient", (3,)),
-    "EFX": ("heat_flux", (3,)),
 }
+_THERMAL: _CornerRecords = {"EGR": ("temperature_gradient", (3,)), "EFX": ("heat_flux", (3,))}
 _TENSOR = ("xx", "yy", "zz", "xy", "yz", "xz")
 _MATRIX, _ROWS, _COLUMNS = [[0, 3, 5], [3, 1, 4], [5, 4, 2]], [0, 1, 2, 0, 1, 0], [0, 1, 2, 1, 2, 2]
 
@@ -50,7 +50,7 @@ class SetReader:
 
     def fields(self) -> dict[str, PointField]:
         """Return the fields by name."""
-        fields = {}
+        fields: dict[str, PointField] = {}
         for record in _VECTORS:
             fields |= dict(self._named(record, self._at_nodes(record)))
         return fields | self._averages()
@@ -58,7 +58,7 @@ class SetReader:
     def _freedoms(self, file: ResultFile) -> list[int]:
         """Return the numbers of the set's degrees of freedom, in the order of its records."""
         header = file.record(file.starts[self._index])
-        return header[20 : 20 + min(header[19], 30)].tolist()
+        return [int(number) for number in header[20 : 20 + min(header[19], 30)]]
 
     def _at_nodes(self, record: str) -> dict[int, Array]:
         """Return a record's values in the nodes' own frames, by degree of freedom."""
@@ -131,9 +131,9 @@ class SetReader:
         """Return the results of elements, as their mean at each node that is a corner."""
         sums: dict[str, Array] = {}  # a row for each component, and a last one that counts
         size = len(self._model.mesh.points)
-        for group in self._model.groups:
-            with naming_damage(group.file.path):
-                for name, nodes, values in self._at_corners(group):
+        for file in self._files:
+            with naming_damage(file.path):
+                for name, nodes, values in self._at_corners(file):
                     if name not in sums:
                         sums[name] = np.zeros((values.shape[-1] + 1, size))
                     columns = [*values.reshape(nodes.size, -1).T, 1.0]
@@ -147,41 +147,51 @@ class SetReader:
             fields[name] = PointField(np.ma.masked_array(means, mask), components)
         return fields
 
-    def _at_corners(self, group: ElementGroup) -> Iterator[tuple[str, Array, Array]]:
+    def _at_corners(self, file: ResultFile) -> Iterator[tuple[str, Array, Array]]:
         """Yield batches of a field's name, cells' corners, and the global values at those."""
-        file, header = group.file, group.file.set_header(self._index)
-        if not header["ptrESL"]:
+        if not (offset := file.set_header(self._index)["ptrESL"]):
             return
-        start = file.starts[self._index] + header["ptrESL"]
-        offsets = file.longs(start, file.geometry["nelm"])[group.rows]
-        written, titles = np.flatnonzero(offsets), file.keys.element_index_table_info
+        start = file.starts[self._index] + offset
+        offsets = file.longs(start, file.geometry["nelm"])
         # With other physics, the records of gradients and fluxes hold those too.
         is_thermal = [own for own in self._freedoms(file) if own > 6] == [_TEMPERATURE]
-        for first in range(0, len(written), _ELEMENTS_AT_ONCE):
-            rows = written[first : first + _ELEMENTS_AT_ONCE]
-            starts = start + offsets[rows]
-            index = dict(zip(titles, file.table(starts, len(titles), np.int64)[0].T, strict=True))
-            angles, has_frame = _frames(file, starts, index.pop("EUL"), group.stored_corners)
-            for record in (record for record, own in index.items() if own.any()):
-                name, widths = _AT_CORNERS.get(record, ("", ()))
-                if not name or (widths == (3,) and not is_thermal):
-                    self.left_out.add(f"{titles[record].lower()} ({record})")
-                    continue
-                count = group.stored_corners
-                table, lengths = _records(file, starts, index[record], count * max(widths))
-                is_left = lengths > 0
-                # Beams, shells and layered solids have values for the places in their sections.
-                for width in widths if group.is_continuum else ():
-                    if (fits := has_frame & (lengths == count * width)).any():
-                        is_left &= ~fits
-                        values = table[fits, : count * width].reshape(-1, count, width)
-                        values = values[:, group.corners, :6]
-                        if name.endswith("strain"):
-                            values[..., 3:] /= 2  # Ansys has engineering shear strains
-                        _turn(values, angles[fits][:, group.corners])
-                        yield name, group.block.values[rows[fits], : len(group.corners)], values
-                if is_left.any():
-                    self.left_out.add(f"{name} of {group.type_name}")
+        known = _STRUCTURAL | _THERMAL if is_thermal else _STRUCTURAL
+        for group in (group for group in self._model.groups if group.file is file):
+            written = np.flatnonzero(offsets[group.rows])
+            for first in range(0, len(written), _ELEMENTS_AT_ONCE):
+                rows = written[first : first + _ELEMENTS_AT_ONCE]
+                corners = group.block.values[rows, : len(group.corners)]
+                starts = start + offsets[group.rows[rows]]
+                for name, fits, values in self._of_elements(group, starts, known):
+                    yield name, corners[fits], values
+
+    def _of_elements(
+        self, group: ElementGroup, starts: Array, known: _CornerRecords
+    ) -> Iterator[tuple[str, Array, Array]]:
+        """Yield a field's name, which of the elements at `starts` have it, and their values."""
+        file, count = group.file, group.stored_corners
+        titles = file.keys.element_index_table_info
+        index = dict(zip(titles, file.table(starts, len(titles), np.int64)[0].T, strict=True))
+        angles, has_frame = _frames(file, starts, index.pop("EUL"), count)
+        for record in (record for record, offsets in index.items() if offsets.any()):
+            if record not in known:
+                self.left_out.add(f"{titles[record].lower()} ({record})")
+                continue
+            name, widths = known[record]
+            table, lengths = _records(file, starts, index[record], count * max(widths))
+            is_left = lengths > 0
+            # Beams, shells and layered solids have values for the places in their sections.
+            for width in widths if group.is_continuum else ():
+                if (fits := has_frame & (lengths == count * width)).any():
+                    is_left &= ~fits
+                    values = table[fits, : count * width].reshape(-1, count, width)
+                    values = values[:, group.corners, :6]
+                    if name.endswith("strain"):
+                        values[..., 3:] /= 2  # Ansys has engineering shear strains
+                    _turn(values, angles[fits][:, group.corners])
+                    yield name, fits, values
+            if is_left.any():
+                self.left_out.add(f"{name} of {group.type_name}")
 
 
 def _records(file: ResultFile, starts: Array, offsets: Array, width: int) -> tuple[Array, Array]:
@@ -205,7 +215,7 @@ def _axes(angles: Array) -> Array:
     """Return the matrices whose columns are a frame's axes: turned about z, its x, then its y."""
     from scipy.spatial.transform import Rotation
 
-    return Rotation.from_euler("ZXY", angles, degrees=True).as_matrix()
+    return np.asarray(Rotation.from_euler("ZXY", angles, degrees=True).as_matrix())
 
 
 def _turn(values: Array, angles: Array) -> None:

@@ -117,7 +117,7 @@ class ResultFile:
 
     def are_empty(self, pointers: Array) -> Array:
         """Return which records have no values."""
-        return np.equal(self._words[pointers], 0)
+        return np.asarray(self._words[pointers] == 0)
 
     def record(self, pointer: int) -> Array:
         """Return the values of the record that starts at a word."""
@@ -134,7 +134,8 @@ class ResultFile:
 
         Each element has several records, and a call of the library for each would take too long.
         """
-        table, lengths = np.zeros((len(pointers), width), dtype), np.zeros(len(pointers), int)
+        table: Array = np.zeros((len(pointers), width), dtype)
+        lengths = np.zeros(len(pointers), int)
         sizes, flags = self._sizes_and_flags(pointers)
         kinds = sizes << 8 | flags
         for kind in np.unique(kinds):

@@ -89,16 +89,18 @@ class AnsysMesh:
         # The ends of each edge whose middle node was dropped, and which gets a new point.
         self.straight_edges = self._fill_dropped_nodes()
         materials, elements = np.concatenate([np.empty((0, 2), np.int32), *self._elements]).T
-        if len(np.unique(elements)) < len(elements):
+        # Cells go by their numbers, and not as the solver happened to order or divide them.
+        elements, first, ids = np.unique(elements, return_index=True, return_inverse=True)
+        if len(elements) < len(ids):
             names = listed(file.path.name for file in files)
             raise SampleError(f"An element occurs twice in {names}, so they are not of one run")
-        cells = Cells([group.block for group in self.groups])
+        cells = Cells([own.block._replace(ids=ids[own.block.ids]) for own in self.groups])
         self.mesh = Mesh(
             np.concatenate([points, points[self.straight_edges].mean(axis=1)]),
             cells,
             {NODE_NUMBERS: np.pad(self.numbers, (0, len(self.straight_edges)))},
             {ELEMENT_NUMBERS: elements},
-            regions=list(self._regions(cells, materials, elements)),
+            regions=list(self._regions(cells, materials[first], elements)),
             remarks={"FlatAxis": "None"} if self._has_shells and cells.dimension == 2 else {},
         )
         if self._left_out:
@@ -118,9 +120,9 @@ class AnsysMesh:
         pointers = start + file.longs(start, file.geometry["nelm"])
         table = file.table(pointers, _NODES + 20, np.int32)[0]
         types = _element_types(file)
-        for number in np.unique(table[:, _TYPE]):
-            is_own = (table[:, _TYPE] == number) & (table[:, _NUMBER] <= self._last_element)
-            rows, (name, shape, size, is_spatial) = np.flatnonzero(is_own), types[number]
+        kinds = np.where(table[:, _NUMBER] <= self._last_element, table[:, _TYPE], 0)
+        for kind in np.unique(kinds[kinds > 0]):
+            rows, (name, shape, size, is_spatial) = np.flatnonzero(kinds == kind), types[kind]
             if not shape:
                 self._left_out[name] += len(rows)
                 continue
@@ -132,14 +134,14 @@ class AnsysMesh:
             for cell, chosen, columns in _cell_kinds(shape, nodes):
                 first = sum(map(len, self._elements))
                 element, ids = element_name(cell, len(columns)), first + np.arange(len(chosen))
-                block = CellBlock(element, ids, nodes[np.ix_(chosen, columns)])
+                block = CellBlock(element, ids, nodes[chosen[:, None], columns])
                 corners = columns[: CORNERS[cell]]
                 self.groups.append(
                     ElementGroup(
                         file, name, is_continuum, rows[chosen], block, CORNERS[shape], corners
                     )
                 )
-                self._elements.append(table[np.ix_(rows[chosen], [_MATERIAL, _NUMBER])])
+                self._elements.append(table[rows[chosen, None], [_MATERIAL, _NUMBER]])
 
     def _add_components(self, file: ResultFile) -> None:
         pointer = file.geometry["ptrCOMP"]
@@ -161,7 +163,7 @@ class AnsysMesh:
                 rows = np.flatnonzero(nodes[:, column] < 0)
                 ends = [int(end) for end in nodes_of(shape_of(group.block.element))[column]]
                 gaps.append((nodes, rows, column))
-                edges.append(np.sort(nodes[np.ix_(rows, ends)]))
+                edges.append(np.sort(nodes[rows[:, None], ends]))
         distinct, which = np.unique(np.concatenate(edges), axis=0, return_inverse=True)
         for nodes, rows, column in gaps:
             nodes[rows, column], which = len(self.numbers) + which[: len(rows)], which[len(rows) :]
