@@ -13,6 +13,7 @@ from simshard.codec.checksums import to_json
 from simshard.config.settings import Config
 from simshard.execution.executors import Executor, ProcessExecutor, Watch, stopping
 from simshard.model.errors import OutOfMemoryError, Reject, UsageError, WorkerLostError
+from simshard.model.urls import as_typed
 from simshard.model.wording import listed, printable
 from simshard.sources.custom import reading_checksum
 from simshard.sources.entries import Entry, stamp_of
@@ -20,6 +21,7 @@ from simshard.sources.failures import why_unreadable
 from simshard.sources.formats.references import recording, within_runs
 from simshard.sources.kinds.folder import FolderSource
 from simshard.sources.links import Links, located, stamp_of_link
+from simshard.sources.mirror.fetcher import RunFetcher
 from simshard.store.cache import chosen_cache
 
 
@@ -50,7 +52,7 @@ class MemberSource(FolderSource):
         keys = {
             file.id: [
                 "listing",
-                str(file.path),
+                as_typed(file.path),
                 file.stamp and file.stamp.checksum,
                 made_by,
             ]
@@ -58,11 +60,12 @@ class MemberSource(FolderSource):
             if not file.problem
         }
         found = {run: cache.recall(key) for run, key in keys.items()}
-        for run, data in found.items():
-            links = Members(*json.loads(data)).links if data else ()
-            if any(stamp_of_link(name).checksum != checksum for name, checksum in links):
-                cache.drop(keys[run])
-                found[run] = None
+        for file in files:
+            links = Members(*json.loads(data)).links if (data := found.get(file.id)) else ()
+            now = (stamp_of_link(located(name, file.path.parent)).checksum for name, _ in links)
+            if list(now) != [checksum for _, checksum in links]:
+                cache.drop(keys[file.id])
+                found[file.id] = None
         if new := [file for file in files if not file.problem and not found[file.id]]:
             workers = self.config.workers
             executor = (
@@ -98,13 +101,13 @@ class MemberSource(FolderSource):
 
 
 def _list(kind: type[MemberSource], config: Config, entry: Entry, progress: Path) -> Members:
-    links = Links(entry.paths)
-    with recording(links):
-        members = _list_names(kind, config, entry, progress)
-    if config.reader:
-        links.forget_deleted()
-    home = entry.path.parent
-    checksums = ((located(name, home), stamp.checksum) for name, stamp in links.stamps.items())
+    with RunFetcher(config, progress) as fetcher, fetcher.entry_on_disk(entry, True) as fetched:
+        links = Links(fetched.paths)
+        with recording(links):
+            members = _list_names(kind, config, fetched, progress)
+        if config.reader:
+            links.forget_deleted()
+    checksums = ((name, stamp.checksum) for name, stamp in links.stamps.items())
     return members._replace(links=tuple(checksums))
 
 
