@@ -10,6 +10,7 @@ from simshard.model.meshes.cells import POLYHEDRA, CellBlock, Cells
 from simshard.model.meshes.mesh import Fields, Mesh
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.shapes import narrowed
+from simshard.model.meshes.sizes import check_sizes
 from simshard.model.tree import Array
 from simshard.model.wording import listed
 
@@ -21,6 +22,7 @@ def without_ghosts(mesh: Mesh) -> Mesh:
     """Return the mesh without the cells of other pieces, and the points that only those use."""
     if GHOSTS not in mesh.cell_fields or (own := mesh.cell_fields[GHOSTS] & 1 == 0).all():
         return mesh
+    check_sizes(mesh)
     ids = np.cumsum(own) - 1
     blocks = [block.take(np.flatnonzero(own[block.ids])) for block in mesh.cells.blocks]
     blocks = [block._replace(ids=ids[block.ids]) for block in blocks]
@@ -34,7 +36,7 @@ def without_ghosts(mesh: Mesh) -> Mesh:
     kept |= _used(blocks, faces, len(mesh.points))
     return Mesh(
         mesh.points[kept],
-        Cells(*_renumbered(blocks, faces, narrowed(np.cumsum(kept) - 1))),
+        Cells(*_renumbered(blocks, faces, narrowed(np.cumsum(kept) - 1)), count=int(own.sum())),
         {name: value[kept] for name, value in mesh.point_fields.items()},
         {name: value[own] for name, value in mesh.cell_fields.items()},
         field_remarks=mesh.field_remarks,
@@ -53,6 +55,8 @@ def joined(pieces: Sequence[Mesh], notes: list[str]) -> Mesh:
     pieces = [piece for piece in pieces if len(piece.points)] or pieces[:1]
     if len(pieces) == 1:
         return pieces[0]
+    for piece in pieces:  # whose misfits could cancel in the whole
+        check_sizes(piece)
     points = np.concatenate([piece.points for piece in pieces])
     fields = _concatenated([piece.point_fields for piece in pieces])
     fields = {name: np.asarray(value) for name, value in fields.items()}
@@ -82,12 +86,12 @@ def joined(pieces: Sequence[Mesh], notes: list[str]) -> Mesh:
             faces.append(own_faces)
             first_face += len(own_faces.sizes)
         first_point += len(piece.points)
-        first_cell += max(map(len, [piece.cells.numbers, *piece.cell_fields.values()]))
+        first_cell += piece.cells.count
     return Mesh(
         points[kept],
-        Cells(blocks, Ragged.joined(faces) if faces else None),
+        Cells(blocks, Ragged.joined(faces) if faces else None, count=first_cell),
         {name: value[kept] for name, value in fields.items()},
-        _concatenated([piece.cell_fields for piece in pieces if piece.cells.blocks] or [{}]),
+        _concatenated([piece.cell_fields for piece in pieces if piece.cells.count] or [{}]),
         field_remarks={key: text for piece in pieces for key, text in piece.field_remarks.items()},
     )
 

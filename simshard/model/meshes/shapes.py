@@ -1,15 +1,15 @@
 """Builds CGNS cells from grids, strips, and elements whose nodes are in another order."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from simshard.model.errors import SampleError
-from simshard.model.meshes.cells import POLYHEDRA, CellBlock, Cells
+from simshard.model.meshes.cells import CellBlock, Cells
 from simshard.model.meshes.elements import SIZES, element_name, mirrored, shape_of, to_cgns
 from simshard.model.meshes.ragged import Ragged
+from simshard.model.meshes.sizes import check_grid
 from simshard.model.tree import Array
 
 # Three directions through an element that are right-handed in CGNS's order, as corners' weights.
@@ -55,19 +55,12 @@ def in_cgns_order(
 
 
 def right_handed(block: CellBlock, points: Array) -> CellBlock:
-    """Check a block's point indices, and mirror the solids that are inside out.
+    """Mirror the solids that are inside out.
 
     Writers disagree about wedges, and some order a tetrahedron's points by their numbers.
     """
     values, shape = block.values, shape_of(block.element)
-    if block.element != POLYHEDRA and values.size:
-        low, high = values.min(), values.max()
-        if low < 0 or high >= len(points):
-            raise SampleError(
-                f"its {block.element} cells name points {low:,} to {high:,}, "
-                f"but they go from 0 to {len(points) - 1:,}"
-            )
-    if shape not in _AXES or points.shape[1] != 3:
+    if shape not in _AXES or points.shape[1] != 3 or not len(points):
         return block
     inverted = _are_inverted(values, points, np.array(_AXES[shape], np.float64))
     if inverted.any():
@@ -84,8 +77,8 @@ def _are_inverted(nodes: Array, points: Array, weights: Array) -> Array:
     for start in range(0, len(nodes), _CELLS_AT_ONCE):
         rows = slice(start, start + _CELLS_AT_ONCE)
         corners = nodes[rows, : weights.shape[1]].T.astype(np.intp, order="C")
-        # The indices are checked already, and "wrap" is quicker than another check.
-        x, y, z = (weights @ column.take(corners, mode="wrap") for column in columns)
+        # `zone_of` refuses an index that is out of range.
+        x, y, z = (weights @ column.take(corners, mode="clip") for column in columns)
         volume = (y[0] * z[1] - z[0] * y[1]) * x[2] + (z[0] * x[1] - x[0] * z[1]) * y[2]
         inverted[rows] = volume + (x[0] * y[1] - y[0] * x[1]) * z[2] < 0
     return inverted
@@ -104,9 +97,9 @@ def chain(element: str, width: int, ids: Array, rows: Ragged) -> CellBlock:
 
 def grid_cells(shape: Sequence[int], points: Array) -> Cells:
     """Return the cells of a grid. `shape` counts the points along each axis, fastest first."""
+    check_grid(shape, len(points))
     sizes = [size for size in shape if size > 1]
-    count = math.prod(shape)
-    first = narrowed(np.arange(count)).reshape(sizes[::-1])[(slice(-1),) * len(sizes)]
+    first = narrowed(np.arange(len(points))).reshape(sizes[::-1])[(slice(-1),) * len(sizes)]
     corners = [0, 1][: len(sizes) + 1]
     if len(sizes) > 1:
         corners += [sizes[0] + 1, sizes[0]]

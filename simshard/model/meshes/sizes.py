@@ -1,5 +1,8 @@
 """Checks that a mesh's fields and indices fit it, for every format."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from simshard.model.errors import SampleError
@@ -24,8 +27,11 @@ def check_sizes(mesh: Mesh) -> None:
     num_faces = len(cells.faces.offsets) - 1 if cells.faces else 0
     check_indices(named_faces, num_faces, f"its polyhedra{zone}", "faces")
     check_rows(mesh.point_fields, num_points, f"points{zone}")
-    count = cells.count if mesh.fields_on_all_cells else cells.count_of_highest
-    check_rows(mesh.cell_fields, count, f"cells{zone}")
+    for name, value in mesh.cell_fields.items():
+        # Values for cells of lower dimensions may be there even if they are not used.
+        least = cells.count if mesh.fields_on_all_cells else cells.count_of_highest
+        if not (value.ndim and least <= len(value) <= cells.count):
+            check_rows({name: value}, least, f"cells{zone}")
     for region in mesh.regions:
         count, unit = (num_points, "points") if region.of_points else (cells.count, "cells")
         check_indices(region.members, count, f'the members of "{region.name}"{zone}', unit)
@@ -54,6 +60,12 @@ def check_indices(indices: Array, count: int, what: str, unit: str) -> None:
     if not 0 <= low <= high < count:
         there = f"they go from 0 to {count - 1:,}" if count else "it has none"
         raise SizeError(f"{what} name {unit} {low:,} to {high:,}, but {there}")
+
+
+def check_grid(shape: Sequence[int], num_points: int) -> None:
+    """Raise `SizeError` unless a grid that has `shape` points along its axes has `num_points`."""
+    if math.prod(shape) != num_points:
+        raise SizeError(f"it has {num_points:,} points for a grid of shape {list(shape)}")
 
 
 def check_offsets(rows: Ragged, what: str) -> None:

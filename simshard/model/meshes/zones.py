@@ -8,6 +8,7 @@ from simshard.model.lazy_array import lazily
 from simshard.model.meshes.cells import Cells, index_array
 from simshard.model.meshes.mesh import COMPONENT_NAMES, Fields, Mesh, Region, Remarks
 from simshard.model.meshes.shapes import narrowed
+from simshard.model.meshes.sizes import check_sizes
 from simshard.model.tree import (
     GLOBAL,
     Array,
@@ -81,7 +82,9 @@ def location_of(dimension: int, highest: int | None) -> str:
 
 
 def zone_of(mesh: Mesh) -> Node:
-    """Return the `Zone_t` node of a mesh."""
+    """Return the `Zone_t` node of a mesh, or raise `SizeError` if its arrays do not fit it."""
+    if mesh.must_fit:
+        check_sizes(mesh)
     cells = mesh.cells
     columns = zip("XYZ", np.ascontiguousarray(mesh.points.T), strict=False)
     coordinates = [data_array(f"Coordinate{axis}", column) for axis, column in columns]

@@ -8,7 +8,7 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
-from simshard.sources.formats.damage import check_not_truncated
+from simshard.sources.formats.damage import check_claimed_size, check_not_truncated
 
 _BLOCK, _POINTER, _NAME, _TAG = 4096, 12, 32, 4
 _TYPES = {
@@ -98,6 +98,7 @@ class AdfNode:
         if count > 1:
             table = file.entries(start, b"DCtb", count, 2 * _POINTER)
             starts = [file.address(entry[:_POINTER]) for entry in table]
+        check_claimed_size(file.path, math.prod(shape), f'values of "{self.name}"', dtype.itemsize)
         chunks, wanted = [], math.prod(shape) * dtype.itemsize
         for start in starts:
             end = file.address(file.read(start, _TAG + _POINTER, b"DaTa")[_TAG:])

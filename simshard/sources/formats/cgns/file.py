@@ -10,7 +10,7 @@ import numpy as np
 from simshard.model.errors import MissingFileError, SampleError
 from simshard.model.tree import Array, Node, children
 from simshard.sources.formats.cgns.adf import AdfFile, AdfNode
-from simshard.sources.formats.hdf5 import open_hdf5
+from simshard.sources.formats.hdf5 import open_hdf5, values_of
 from simshard.sources.formats.references import referred_file
 
 ADF_MARK = b"ADF Database Version"
@@ -34,7 +34,7 @@ class _Hdf5Node:
         if self._type != "LK":
             return None
         file, path = (
-            self._group[key][()].tobytes().partition(b"\0")[0] if key in self._group else b""
+            values_of(self._group[key]).tobytes().partition(b"\0")[0] if key in self._group else b""
             for key in (" file", " path")
         )
         return file.decode(errors="surrogateescape"), path.decode(errors="surrogateescape")
@@ -43,7 +43,7 @@ class _Hdf5Node:
         if " data" not in self._group:
             return None
         # HDF5 sees CGNS's column-major arrays with their axes reversed.
-        value = np.asarray(self._group[" data"][()]).T
+        value = np.asarray(values_of(self._group[" data"])).T
         return value.view("S1") if self._type == "C1" else value
 
     def children(self) -> list["_Hdf5Node"]:

@@ -2,20 +2,25 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from simshard.model.errors import MissingFileError, SampleError
+from simshard.model.meshes.sizes import SizeError, check_indices
+from simshard.model.meshes.zone_view import CELLS, POINTS, ZoneView, point_set_of
 from simshard.model.meshes.zones import grid_location
 from simshard.model.times import format_time
-from simshard.model.tree import Node, child, children, new_time_node, walk
+from simshard.model.tree import Node, child, children, new_time_node, text_of, walk
 from simshard.model.wording import listed
 from simshard.sources.formats.cgns.file import load_tree
 from simshard.sources.formats.cgns.sections import regroup_sections
 from simshard.sources.formats.cgns.steps import Timeline, times_of
-from simshard.sources.formats.lazy_sample import LazySample, at_time, by_time
+from simshard.sources.formats.damage import reporting_misfits
+from simshard.sources.formats.lazy_sample import Advice, LazySample, at_time, by_time
 
+_SUBSETS = ("BC_t", "ZoneSubRegion_t", "FlowSolution_t")
 _CLOCKS = ("CGNSBase_t", "BaseIterativeData_t", "DataArray_t")
 
 
@@ -32,6 +37,9 @@ def read_cgns(path: Path, notes: list[str]) -> LazySample:
         for base in children(tree, "CGNSBase_t"):
             _mark_locations(base)
             regroup_sections(base, keep_names=by_plaid)
+            with reporting_misfits(path.name):
+                for zone in children(base, "Zone_t"):
+                    _check_sizes(ZoneView(base[0], zone), notes)
         version = child(tree, "CGNSLibraryVersion")
         if version and any(node[0] == "ElementStartOffset" for _, node in walk(tree)):
             # Polygons are now as CGNS 4 has them.
@@ -55,6 +63,26 @@ def _step(
         if not clock or own_time in clock:
             below.append(line.base_at(clock.get(own_time, 0), new_time_node(own_time)))
     return at_time([tree[0], None, below, tree[3]], own_time, time)
+
+
+def _check_sizes(zone: ZoneView, notes: list[str]) -> None:
+    """Raise `SizeError` for a zone whose mesh contradicts itself, as `zone_of` does for a `Mesh`.
+
+    A field is stored as it is, so one that does not fit is left to the checks, which may allow it.
+    """
+    fields = list(zone.field_misfits())
+    coordinates = (own for own in fields if own.path.startswith(f"{zone.path}/GridCoordinates/"))
+    for misfit in chain(coordinates, zone.element_misfits()):
+        raise SizeError(misfit.problem + misfit.detail)
+    for misfit in fields:
+        key = f"checks.fields.{misfit.path.rpartition('/')[2]}.allow_any_size"
+        notes.append(Advice(f"{misfit.problem}{misfit.detail}. To store it, {key} is needed."))
+    # Writers list faces where the location says points, so only what is neither is refused.
+    most = max([zone.num_points, zone.num_cells, *(section.ids.stop for section in zone.sections)])
+    for _, node in walk(zone.node):
+        if node[3] in _SUBSETS and text_of(node, "GridLocation", POINTS) in (POINTS, CELLS):
+            members = np.asarray(point_set_of(node)[1]) - 1
+            check_indices(members, most, f'the members of "{node[0]}"', "points or elements")
 
 
 def _mark_locations(base: Node) -> None:

@@ -139,6 +139,7 @@ def _renumber(zone: Node, numbers: Array, orders: dict[str, Array]) -> None:
         for listing in sets:
             members = listing[1]
             if listing[0].endswith("Range"):
+                _mapped(members, numbers)  # refuses a range that is too long, before it is listed
                 members = np.arange(members.min(), members.max() + 1, dtype=members.dtype)[None]
             listing[:] = index_array(listing[0].replace("Range", "List"), _mapped(members, numbers))
         whole = not (sets or child(node, "BCRegionName")) and location in orders

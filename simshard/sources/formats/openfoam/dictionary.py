@@ -164,7 +164,7 @@ class Parser:
                 raise text.damaged("an entry is too long, or nested too deep")
             kind = token[5:-1] if token.startswith("List<") else None
             if kind in WIDTHS:
-                items.append(text.numbers(kind))
+                items.append(text.numbers(kind, is_field=kind != "label"))
             elif kind == "bool" and text.binary:
                 size = text.count()
                 items.append(text.raw(size) if size else b"")

@@ -10,7 +10,9 @@ from simshard.model.errors import SampleError
 from simshard.model.meshes.cells import POLYHEDRA, CellBlock, Cells, polygon_blocks
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.shapes import narrowed
+from simshard.model.meshes.sizes import check_offsets
 from simshard.model.tree import Array
+from simshard.sources.formats.damage import reporting_misfits
 from simshard.sources.formats.openfoam.case import CaseFolders
 from simshard.sources.formats.openfoam.directives import FoamEntries
 from simshard.sources.formats.openfoam.file import FoamFile, word
@@ -18,6 +20,8 @@ from simshard.sources.formats.openfoam.file import FoamFile, word
 # By element: its triangles, its quadrilaterals, and the size of the face that it stands on.
 _SHAPES = {"HEXA_8": (0, 6, 4), "PENTA_6": (2, 3, 3), "PYRA_5": (4, 1, 4), "TETRA_4": (4, 0, 3)}
 _CELLS_AT_ONCE = 1 << 12
+# There may be points that no face has.
+_MOST_POINTS_PER_LABEL = 100
 # A face's points in order and then its first again, as seen from outside a cell. The rows are for
 # a triangle and a quadrilateral that the cell owns, and for two that its neighbour owns.
 _TURNS = np.array([[0, 1, 2, 0, 1], [0, 1, 2, 3, 0], [0, 2, 1, 0, 2], [0, 3, 2, 1, 0]])
@@ -88,6 +92,19 @@ def _piece(faces: FoamFile, owner: FoamFile, neighbour: FoamFile, boundary: Foam
             f"and its boundary file {end:,}"
         )
     rows = Ragged(narrowed(rows.values[: rows.offsets[end]]), rows.offsets[: end + 1])
+    with reporting_misfits(faces.text.name):
+        check_offsets(rows, "its faces")
+    # The highest labels count the points and cells, for which room is made.
+    for file, labels, unit, most in (
+        (faces, rows.values, "points", _MOST_POINTS_PER_LABEL * rows.values.size),
+        (owner, owners, "cells", end),
+        (neighbour, neighbours, "cells", end),
+    ):
+        if labels.size and not 0 <= labels.min() <= labels.max() < most:
+            raise SampleError(
+                f"{file.text.name} names {unit} {labels.min():,} to {labels.max():,}, which a mesh "
+                f"of {end:,} faces cannot have"
+            )
     return PolyMesh(rows, owners, neighbours, patches)
 
 

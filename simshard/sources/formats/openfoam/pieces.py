@@ -35,6 +35,14 @@ def addresses_of(folders: CaseFolders, folder: str, pieces: list[PolyMesh]) -> l
         found = [Addresses(p, c, abs(f) - 1, f < 0) for p, c, f in zip(*lists, strict=True)]
         sizes = [(piece.num_points, piece.num_cells, len(piece.owner)) for piece in pieces]
         if sizes == [tuple(map(len, own[:3])) for own in found]:
+            for column, kind in enumerate(("point", "cell", "face")):
+                # The whole has no more than its pieces together.
+                indices = np.concatenate([own[column] for own in found])
+                if indices.size and not 0 <= indices.min() <= indices.max() < indices.size:
+                    raise MissingFileError(
+                        f"its processors' meshes do not make a whole: one may be missing, or a "
+                        f"{kind}ProcAddressing is damaged"
+                    )
             return found
     return _worked_out(pieces)
 

@@ -10,6 +10,7 @@ import numpy as np
 from simshard.model.errors import MissingFileError, SampleError
 from simshard.model.meshes.cells import Cells
 from simshard.model.meshes.mesh import InternalFaces, Mesh, Region
+from simshard.model.meshes.sizes import check_indices
 from simshard.model.meshes.zones import tree_of
 from simshard.model.tree import Array, Node
 from simshard.model.wording import listed
@@ -122,10 +123,11 @@ class _CaseReader:
             if kind == "face" and lists[0]:
                 self._notes.append(f"Its face zones are not carried: {listed(lists[0])}.")
             for zone in lists[0] if kind != "face" else ():
-                parts = [
-                    getattr(own, f"{kind}s")[_labels(zones[zone][f"{kind}Labels"])]
-                    for zones, own in zip(lists, addresses, strict=True)
-                ]
+                parts = []
+                for zones, own in zip(lists, addresses, strict=True):
+                    labels, whole = _labels(zones[zone][f"{kind}Labels"]), getattr(own, f"{kind}s")
+                    check_indices(labels, len(whole), f'the members of "{zone}"', f"{kind}s")
+                    parts.append(whole[labels])
                 boundary = "BCGeneral" if kind == "point" else None
                 if (members := np.unique(np.concatenate(parts))).size:
                     regions.append(Region(zone, members, kind == "point", boundary))
@@ -135,6 +137,11 @@ class _CaseReader:
         topology, source = self._topology(region, time), self._latest(region, "points", time)
         if self._points.get(region, [None])[0] != source:
             parts = [file.text.numbers("vector") for file in self.folders.files(source)]
+            for part, piece in zip(parts, topology.pieces, strict=True):
+                if len(part) < piece.num_points:
+                    raise SampleError(
+                        f"{source} has {len(part):,} points, and its faces {piece.num_points:,}"
+                    )
             points = gathered(parts, [own.points for own in topology.addresses])
             self._points[region] = source, np.asfortranarray(points)
         whole = topology.whole

@@ -9,6 +9,7 @@ from simshard.model.errors import SampleError
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.shapes import narrowed
 from simshard.model.tree import Array
+from simshard.sources.formats.damage import check_claimed_size
 from simshard.sources.formats.text_numbers import parse_numbers
 
 WIDTHS = {"label": 1, "scalar": 1, "sphericalTensor": 1, "vector": 3, "symmTensor": 6, "tensor": 9}
@@ -92,14 +93,22 @@ class Tokenizer:
             raise self.damaged(f"a list of {size:,} bytes does not end where it should")
         return self.data[start : self.position - 1]
 
-    def numbers(self, kind: str) -> Array:
-        """Read a list of numbers of this `kind`, with one row for each vector or tensor."""
+    def numbers(self, kind: str, is_field: bool = False) -> Array:
+        """Read a list of numbers of this `kind`, with one row for each vector or tensor.
+
+        A field like `1000{0}` takes no memory, so that its length can be checked first.
+        """
         width, dtype = WIDTHS[kind], self._types["label" if kind == "label" else "scalar"]
         count = None if self.peek() == "(" else self.count()
         if count == 0 and self.peek() != "(":
             values = np.empty(0, dtype)
         elif self.peek() == "{":
-            values = np.tile(self._parsed(self._until(re.compile(rb"\}")), kind), count or 0)
+            item = self._parsed(self._until(re.compile(rb"\}")), kind)
+            if is_field and item.size == width:
+                return np.broadcast_to(item, (count or 0, width) if width > 1 else count or 0)
+            # A mesh has no use for a long list of equal items.
+            check_claimed_size(self.name, count or 0, f"{kind}s", size=len(self.data))
+            values = np.tile(item, count or 0)
         elif self.binary and count is not None:
             values = np.frombuffer(self.raw(count * width * dtype.itemsize), dtype)
         else:

@@ -48,7 +48,9 @@ def cells_of(
             faces.append(own)
         else:
             blocks += (right_handed(block, points) for block in _blocks(code, ids, rows, notes))
-    return Cells(blocks, Ragged.joined(faces) if faces else None, owns_blocks=True)
+    return Cells(
+        blocks, Ragged.joined(faces) if faces else None, owns_blocks=True, count=len(types)
+    )
 
 
 def _groups(keys: Array, ids: Array) -> Iterator[tuple[int, Array]]:

@@ -10,6 +10,7 @@ from simshard.model.errors import SampleError
 from simshard.model.meshes.mesh import Fields
 from simshard.model.vtk.library import complaints_raised, vtk_module
 from simshard.model.wording import listed
+from simshard.sources.formats.damage import check_claimed_size
 from simshard.sources.formats.lazy_sample import NameNote
 from simshard.sources.formats.text_numbers import check_last_number, from_fortran
 from simshard.sources.formats.vtk.mesh import fields_of, parts_of_object, values_of_object
@@ -19,11 +20,16 @@ from simshard.sources.formats.vtk.xml_file import head_of
 _ARRAYS = ("Scalars", "Vectors", "Normals", "Tensors", "ColorScalars", "TCoords", "Fields")
 # The version's line, the title, the format, and the first keyword.
 _HEADER = re.compile(rb"(?i)\s*#[^\n]*\n[^\n]*\n\s*(ASCII|BINARY)\s+(\w+)")
-# A line that begins a section, or declares an array: by its role, or as one of a `FIELD`.
+# A line that begins a section, or declares an array: by its role, as one of a `FIELD`, or as a
+# part of the mesh.
 _DECLARATION = re.compile(
-    rb"(?i)\n[ \t]*+(?:(DATASET|POINT_DATA|CELL_DATA)\s"
-    rb"|(?:SCALARS|COLOR_SCALARS|VECTORS|NORMALS|TENSORS6?|TEXTURE_COORDINATES)[ \t]+(\S+)"
-    rb"|(\S{1,256}+) ++[0-9]++ ++[0-9]++ ++(?!nan|inf)[a-z]{3})"
+    rb"(?i)\n[ \t]*+(?:(?P<section>DATASET|POINT_DATA|CELL_DATA)(?=\s)[ \t]*(?P<rows>[0-9]*)"
+    rb"|(?:SCALARS|COLOR_SCALARS|VECTORS|NORMALS|TENSORS6?|TEXTURE_COORDINATES)[ \t]+(?P<role>\S+)"
+    rb"(?:[ \t]+(?P<role_type>[a-z]\w*))?(?:[ \t]+(?P<role_width>[0-9]+))?"
+    rb"|(?P<field>\S{1,256}+) ++(?P<width>[0-9]++) ++(?P<tuples>[0-9]++) ++(?!nan|inf)"
+    rb"(?P<type>[a-z]{3})"
+    rb"|(?P<list>POINTS|[XYZ]_COORDINATES|CELLS|CELL_TYPES|VERTICES|LINES|POLYGONS|TRIANGLE_STRIPS"
+    rb"|FIELD +\S+|LOOKUP_TABLE +\S+)(?P<sizes>(?: ++[0-9]++){1,2}))"
 )
 _LIKE_FORTRAN = re.compile(rb"[-+dD](?<=[0-9.].)[-+0-9]")
 _LINE_OF_NUMBERS = re.compile(rb"(?im)^[-+.0-9de \t\r]++$")
@@ -77,10 +83,12 @@ def _load(path: Path, notes: list[str]) -> Any:
 def _inspect(path: Path, notes: list[str]) -> bytes | None:
     """Note what VTK will lose of a file, and return a corrected text if VTK would misread it."""
     content = path.read_bytes()
-    if repeated := _repeated_names(content):
+    header = _HEADER.match(content)
+    declarations = list(_DECLARATION.finditer(content, header.end(1) if header else 0))
+    _check_claims(path, declarations)
+    if repeated := _repeated_names(declarations):
         arrays = f"several arrays called {listed(repeated)}"
         notes.append(NameNote(f"{path.name} has {arrays}. Only one of each is read."))
-    header = _HEADER.match(content)
     if not header or header[1].upper() != b"ASCII":
         return None
     text = content
@@ -93,13 +101,30 @@ def _inspect(path: Path, notes: list[str]) -> bytes | None:
     return None if text is content else text
 
 
-def _repeated_names(content: bytes) -> list[str]:
+def _check_claims(path: Path, declarations: list[re.Match[bytes]]) -> None:
+    """Raise `SampleError` if the file is too small for an array, for which VTK would make room."""
+    rows = 0
+    for line in declarations:
+        if line["section"]:
+            rows = int(line["rows"] or 0)
+            continue
+        if line["list"]:
+            count = max(map(int, line["sizes"].split()))
+        else:
+            count = int(line["tuples"] or rows) * int(line["width"] or line["role_width"] or 1)
+        name = unquote(line["list"] or line["role"] or line["field"])
+        is_bit = (line["type"] or line["role_type"] or b"").lower() == b"bit"
+        check_claimed_size(path, count, f'values of "{name}"', 1 / 8 if is_bit else 1)
+
+
+def _repeated_names(declarations: list[re.Match[bytes]]) -> list[str]:
     """Return the names that several arrays of one section have."""
     counts: Counter[tuple[int, bytes]] = Counter()
     section = 0
-    for keyword, by_role, in_field in _DECLARATION.findall(content):
-        section += bool(keyword)
-        counts[section, by_role or in_field] += not keyword
+    for line in declarations:
+        section += bool(line["section"])
+        if name := line["role"] or line["field"]:
+            counts[section, name] += 1
     names = (name for (_, name), count in counts.items() if count > 1)
     return list(dict.fromkeys(unquote(name) for name in names))
 

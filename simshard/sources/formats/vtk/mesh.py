@@ -1,5 +1,6 @@
 """Converts VTK's datasets to meshes."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from simshard.model.meshes.mesh import COMPONENT_NAMES, Fields, Mesh
 from simshard.model.meshes.pieces import without_ghosts
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.shapes import grid_cells, grid_points, image_points, narrowed
+from simshard.model.meshes.sizes import check_grid, check_offsets, check_rows
 from simshard.model.tree import Array, as_characters
 from simshard.sources.formats.vtk.cells import cells_of
 from simshard.sources.formats.vtk.parts import NamedMesh, joined_pieces, numbered_components
@@ -49,6 +51,10 @@ def mesh_of(data: Any, notes: list[str]) -> Mesh:
     """Return the points, cells and fields of a `vtkDataSet`."""
     if not data.IsA("vtkDataSet"):
         raise SampleError(f"it holds a {data.GetClassName()}, which is not a mesh")
+    point_fields, cell_fields = fields_of(data.GetPointData()), fields_of(data.GetCellData())
+    # Before the points and cells of an implicit grid are made.
+    check_rows(point_fields, data.GetNumberOfPoints(), "points")
+    check_rows(cell_fields, data.GetNumberOfCells(), "cells")
     points = _points(data)
     # An explicit grid has an extent too, but lists its cells, and its points in any order.
     if hasattr(data, "GetExtent") and len(points) and not data.IsA("vtkExplicitStructuredGrid"):
@@ -57,14 +63,7 @@ def mesh_of(data: Any, notes: list[str]) -> Mesh:
         )
     else:
         cells = _cells(data, points, notes)
-    mesh = Mesh(points, cells, fields_of(data.GetPointData()), fields_of(data.GetCellData()))
-    counts = {"points": len(points), "cells": data.GetNumberOfCells()}
-    for fields, (unit, count) in zip(
-        (mesh.point_fields, mesh.cell_fields), counts.items(), strict=True
-    ):
-        for name, value in fields.items():
-            if len(value) != count:
-                raise SampleError(f'"{name}" has {len(value):,} values for {count:,} {unit}')
+    mesh = Mesh(points, cells, point_fields, cell_fields)
     for location, holder in (("point", data.GetPointData()), ("cell", data.GetCellData())):
         for name, names in component_names(holder).items():
             mesh.field_remarks[location, name] = {COMPONENT_NAMES: names}
@@ -127,13 +126,17 @@ def _points(data: Any) -> Array:
         direction = np.reshape(data.GetDirectionMatrix().GetData(), (3, 3))
         return image_points(extent, data.GetOrigin(), data.GetSpacing(), direction)
     if data.IsA("vtkRectilinearGrid"):
-        return grid_points([_numbers(getattr(data, f"Get{x}Coordinates")()) for x in "XYZ"])
+        axes = [_numbers(getattr(data, f"Get{x}Coordinates")()) for x in "XYZ"]
+        check_grid(data.GetDimensions(), math.prod(map(len, axes)))
+        return grid_points(axes)
     return _numbers(data.GetPoints().GetData())
 
 
 def _rows(cells: Any) -> Ragged:
     offsets = _numbers(cells.GetOffsetsArray()) if cells.GetNumberOfCells() else np.zeros(1, int)
-    return Ragged(narrowed(_numbers(cells.GetConnectivityArray())), offsets.astype(np.int64))
+    rows = Ragged(narrowed(_numbers(cells.GetConnectivityArray())), offsets.astype(np.int64))
+    check_offsets(rows, "its cells")
+    return rows
 
 
 def _cells(data: Any, points: Array, notes: list[str]) -> Cells:
@@ -150,11 +153,6 @@ def _cells(data: Any, points: Array, notes: list[str]) -> Cells:
         # Before VTK 9.6, GetCellTypes did something else.
         newer = hasattr(data, "GetDistinctCellTypes")
         types = _numbers(data.GetCellTypes() if newer else data.GetCellTypesArray())
-    if rows.values.size and not 0 <= rows.values.min() <= rows.values.max() < len(points):
-        raise SampleError(
-            f"its cells name points {rows.values.min():,} to {rows.values.max():,}, but they go "
-            f"from 0 to {len(points) - 1:,}"
-        )
     return cells_of(types, rows, partial(_polyhedra, data), points, notes)
 
 

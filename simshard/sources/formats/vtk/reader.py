@@ -15,6 +15,7 @@ from simshard.model.meshes.zones import tree_of
 from simshard.model.ordering import NUMBER, unnumbered
 from simshard.model.tree import Node
 from simshard.model.wording import listed
+from simshard.sources.formats.damage import reporting_misfits
 from simshard.sources.formats.declared import declared_series
 from simshard.sources.formats.lazy_sample import LazySample, NameNote, by_time
 from simshard.sources.formats.references import check_inside, existing_file, referred_file
@@ -162,14 +163,16 @@ def _own_time(path: Path, depth: int) -> float | None:
 def _tree(files: list[tuple[str, Path]], notes: list[str], time: float) -> Node:
     if len(files) == 1 and has_only_field_data(files[0][1]):
         return tree_of([], legacy_field_data(files[0][1], notes), time)
-    parts = [part for name, file in files for part in _parts(file, name, notes, 0)]
-    return tree_of_parts(parts, listed(file.name for _, file in files), time)
+    with reporting_misfits(source := listed(file.name for _, file in files)):
+        parts = [part for name, file in files for part in _parts(file, name, notes, 0)]
+        return tree_of_parts(parts, source, time)
 
 
 def _parts(path: Path, name: str, notes: list[str], depth: int) -> list[NamedMesh]:
     kind = xml_type(path)
     if kind not in _LISTS:
-        return [xml_part(path, name, notes)] if kind else legacy_parts(path, name, notes)
+        with reporting_misfits(path.name):
+            return [xml_part(path, name, notes)] if kind else legacy_parts(path, name, notes)
     if depth > _MAX_DEPTH:
         raise SampleError(f"{path.name} lists files that list it again")
     root = read_xml(path)

@@ -14,11 +14,13 @@ from simshard.model.meshes.pieces import GHOSTS
 from simshard.model.meshes.shapes import index_dtype
 from simshard.model.meshes.zones import MAX_COMPONENTS
 from simshard.model.tree import Array, as_characters
+from simshard.sources.formats.damage import TEXT_BYTES, check_claimed_size
 from simshard.sources.formats.lazy_sample import NameNote
 from simshard.sources.formats.vtk.xml_bytes import (
     Base64,
     DataError,
     FileRanges,
+    best_ratio,
     binary_chunks,
     text_chunks,
 )
@@ -39,8 +41,8 @@ class XmlArray:
     def __init__(self, file: XmlFile, tag: Element, name: str) -> None:
         self.name, self._file, self._tag = name, file, tag
         self.components = max(int(tag.get("NumberOfComponents") or 1), 1)
-        self._type = tag.get("type", "")
-        form = tag.get("format", "appended" if "offset" in tag.attrib else "ascii").lower()
+        self._type = tag.get("type", "").strip()
+        form = tag.get("format", "appended" if "offset" in tag.attrib else "ascii").strip().lower()
         self._is_text, self._is_inline = form == "ascii", form == "binary"
         if self._type not in (*_NUMBERS, "String", "Bit"):
             raise self._error(f'has the type "{self._type}", which is not one of VTK\'s')
@@ -55,8 +57,14 @@ class XmlArray:
         }
         return "\n".join(named.get(n, "") for n in range(self.components)) if named else None
 
+    def check_claim(self, count: int) -> None:
+        """Raise `SampleError` if the file is too small for `count` tuples of this array."""
+        size = _NUMBERS[self._type].itemsize if self._type in _NUMBERS else 1 / 8
+        self._check_room(count * self.components, "values", size)
+
     def field(self, count: int) -> Any:
         """Return its values at `count` points or cells. Numbers come as a `LazyArray`."""
+        self.check_claim(count)
         shape = self._shape(count)
         if self._type == "String":
             return np.array(self._strings(count), str).reshape(shape)
@@ -99,12 +107,10 @@ class XmlArray:
     def _read(self, count: int, width: int, dtype: np.dtype[Any], by_column: bool) -> Array:
         if not count:
             return np.empty((0, width), dtype)
+        self._check_room(count * width, "values", self._dtype().itemsize)
         with self._chunks(self._dtype(), count * width) as (size, stored, chunks):
             if size is not None:
                 self._check_count(size // stored.itemsize, count * width)
-            # Before any room is made for values that the file cannot have.
-            if (self._is_text or not self._compressor) and count * width > self._room:
-                raise DataError(f"should have {count * width:,} values, more than the file holds")
             values = np.empty((count, width), dtype, "F" if by_column else "C")
             done = 0
             for chunk in _in_multiples(chunks, width * stored.itemsize):
@@ -140,9 +146,11 @@ class XmlArray:
     def _compressor(self) -> str | None:
         return self._file.root.get("compressor")
 
-    @property
-    def _room(self) -> int:
-        return self._file.path.stat().st_size
+    def _check_room(self, count: int, unit: str, size: float) -> None:
+        """Raise `SampleError` if the file cannot hold `count` of what has `size` bytes unpacked."""
+        least = TEXT_BYTES if self._is_text else size / best_ratio(self._compressor)
+        what = f'{unit} of "{self.name}"'
+        check_claimed_size(self._file.path, count, what, least, may_be_cut=False)
 
     @contextmanager
     def _chunks(
@@ -160,6 +168,8 @@ class XmlArray:
                     yield None, dtype, text_chunks(text, dtype)
                 else:
                     size, chunks = self._binary_chunks(file, count * dtype.itemsize)
+                    if not count:
+                        self._check_room(size, "bytes", 1)
                     yield size, self._in_file_order(dtype), chunks
         except DataError as error:
             raise self._error(str(error)) from error
@@ -174,11 +184,11 @@ class XmlArray:
         if not offset.isdecimal() or appended is None:
             raise DataError("is neither ascii nor binary, and has no place in appended data")
         data = FileRanges(file, [appended[int(offset) :]])
-        is_raw = next(root.iter("AppendedData")).get("encoding") == "raw"
+        is_raw = next(root.iter("AppendedData")).get("encoding", "").strip() == "raw"
         return binary_chunks(data if is_raw else Base64(data), header, self._compressor, expected)
 
     def _in_file_order(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
-        is_big = self._file.root.get("byte_order") == "BigEndian"
+        is_big = self._file.root.get("byte_order", "").strip() == "BigEndian"
         return dtype.newbyteorder(">" if is_big else "<")
 
     def _error(self, problem: str) -> SampleError:

@@ -10,12 +10,15 @@ from typing import Any, BinaryIO
 import lz4.block
 import numpy as np
 
+from simshard.sources.formats.damage import DEFLATE_RATIO
 from simshard.sources.formats.text_numbers import parse_numbers
 
 # Small enough to stay in the processor's cache, and a whole number of most tuples.
 _CHUNK = 9 << 15
 _MAX_WORD = 1000
 _WHITE_SPACE = b" \t\r\n"
+_BEST_RATIOS = {"vtkZLibDataCompressor": DEFLATE_RATIO, "vtkLZ4DataCompressor": 256}
+_LZMA_RATIO = 7100
 
 
 class DataError(ValueError):
@@ -112,6 +115,11 @@ def binary_chunks(
         for stored, size in zip(packed, sizes, strict=True)
     )
     return sum(sizes), blocks
+
+
+def best_ratio(compressor: str | None) -> int:
+    """Return the most bytes that one byte of a file with this compressor can become."""
+    return _BEST_RATIOS.get(compressor, _LZMA_RATIO) if compressor else 1
 
 
 def _exactly(data: FileRanges | Base64, size: int) -> Iterator[bytes]:

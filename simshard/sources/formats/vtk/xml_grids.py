@@ -32,11 +32,17 @@ def grid_mesh(whole: XmlFile, files: Sequence[XmlFile], notes: list[str]) -> Mes
     # One rank's file may give the extent of all ranks, and is then read as its own box.
     if whole not in files and not np.array_equal(extent, _extent(whole.dataset, "WholeExtent")):
         raise SampleError(f"the pieces of {whole.path.name} do not fill its WholeExtent")
+    if sum(piece.counts["point"] for piece in pieces) < math.prod(_sizes(extent, "point")):
+        raise _gap(whole.path.name)
     grid = _JoinedGrid(whole.path.name, extent, pieces, extents)
     points = grid.points(whole.dataset)
     mesh = Mesh(points, grid_cells(_sizes(extent, "point"), points))
     add_fields(mesh, pieces, grid.join, notes)
     return mesh
+
+
+def _gap(name: str) -> SampleError:
+    return SampleError(f"the pieces of {name} leave a gap in its extent")
 
 
 def _extent(tag: Element, key: str) -> Array:
@@ -55,7 +61,12 @@ def _piece(file: XmlFile, tag: Element) -> XmlPiece:
     counts = {location: math.prod(_sizes(extent, location)) for location in ("point", "cell")}
     if counts["point"] > _MAX_POINTS:
         raise SampleError(f"{file.path.name} has an extent of more than {_MAX_POINTS:,} points")
-    return XmlPiece(file, tag, counts)
+    piece = XmlPiece(file, tag, counts)
+    # An extent costs the file nothing, so only its arrays can show that it is false.
+    for location, count in counts.items():
+        for array in piece.arrays(f"{location.title()}Data", []).values() if count else ():
+            array.check_claim(count)
+    return piece
 
 
 class _JoinedGrid:
@@ -99,7 +110,7 @@ class _JoinedGrid:
             values[box][wins] = np.reshape(np.asarray(part), (*own, *inner))[wins]
             is_set[box] = True
         if not is_set.all():
-            raise SampleError(f"the pieces of {self._name} leave a gap in its extent")
+            raise _gap(self._name)
         return values.reshape(-1, *inner)
 
 

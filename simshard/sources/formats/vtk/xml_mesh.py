@@ -14,6 +14,7 @@ from simshard.model.meshes.cells import Cells
 from simshard.model.meshes.mesh import Fields, Mesh
 from simshard.model.meshes.pieces import GHOSTS, without_ghosts
 from simshard.model.meshes.ragged import Ragged
+from simshard.model.meshes.sizes import check_indices
 from simshard.model.tree import Array
 from simshard.sources.formats.vtk.cells import cells_of
 from simshard.sources.formats.vtk.parts import (
@@ -115,10 +116,11 @@ def _by_tag(parts: list[Any], pieces: list[XmlPiece], tags: Sequence[str]) -> li
 def _cells(pieces: list[XmlPiece], tags: Sequence[str], points: Array, notes: list[str]) -> Cells:
     firsts = [0, *accumulate(piece.counts["point"] for piece in pieces)]
     lists = [
-        _from_point(first, piece, read_cells(piece.file, piece.tag, tag, len(points)))
+        _from_point(first, piece, cells) if pieces[1:] else cells
         for tag in tags
         for piece, first in zip(pieces, firsts, strict=False)
         if _count(piece.tag, tag)
+        for cells in [read_cells(piece.file, piece.tag, tag, len(points))]
     ]
     if not lists:
         return Cells([])
@@ -139,13 +141,8 @@ def _cells(pieces: list[XmlPiece], tags: Sequence[str], points: Array, notes: li
 
 def _from_point(first: int, piece: XmlPiece, cells: CellList) -> CellList:
     """Check that a piece's cells name only its own points, and count those from `first`."""
-    count = piece.counts["point"]
     for values in [cells.rows.values, *(faces.values for faces in (cells.polyhedra or ())[:1])]:
-        if values.size and not 0 <= values.min() <= values.max() < count:
-            raise SampleError(
-                f"the cells in {piece.file.path.name} name points {values.min():,} to "
-                f"{values.max():,}, but they go from 0 to {count - 1:,}"
-            )
+        check_indices(values, piece.counts["point"], "its cells", "points")
         if first:
             values += first
     return cells

@@ -11,6 +11,7 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
+from simshard.sources.formats.damage import check_claimed_size, check_not_truncated
 from simshard.sources.formats.hdf5 import HDF5_MARK, open_hdf5, values_of
 from simshard.sources.formats.references import existing_file, referred_file
 from simshard.sources.formats.text_numbers import from_fortran
@@ -126,8 +127,9 @@ class XdmfDocument:
             order = {"big": ">", "little": "<"}.get(setting(item, "Endian"), "=")
             dtype, start = np.dtype(order + _KINDS[kind] + size), int(item.get("Seek", 0))
             path = existing_file(text, home)
-            if start + math.prod(sizes) * dtype.itemsize > path.stat().st_size:
-                raise SampleError(f"{path.name} is cut short")
+            check_not_truncated(path, path.stat().st_size, start)
+            room = path.stat().st_size - start
+            check_claimed_size(path, math.prod(sizes), "values", dtype.itemsize, size=room)
             values = np.fromfile(path, dtype, math.prod(sizes), offset=start)
             values = values.astype(dtype.newbyteorder("="), copy=False)
         else:

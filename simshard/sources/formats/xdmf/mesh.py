@@ -18,6 +18,7 @@ from simshard.model.meshes.shapes import (
     narrowed,
     right_handed,
 )
+from simshard.model.meshes.sizes import check_grid
 from simshard.model.tree import Array
 from simshard.sources.formats.xdmf.document import XdmfDocument, setting, sizes_of
 
@@ -35,6 +36,15 @@ _FIXED = {
 }
 
 
+def grid_shape(topology: Element) -> list[int]:
+    """Return a structured topology's points along each axis, fastest first. Others have none."""
+    if not setting(topology, "TopologyType", "Type").endswith("mesh"):
+        return []
+    if not (shape := sizes_of(topology)[::-1]):
+        raise SampleError("it has a structured topology without Dimensions")
+    return shape
+
+
 def points_of(document: XdmfDocument, geometry: Element, topology: Element) -> Array:
     """Return a grid's points, one in each row, from any type of geometry."""
     kind = setting(geometry, "GeometryType", "Type", default="xyz")
@@ -44,6 +54,8 @@ def points_of(document: XdmfDocument, geometry: Element, topology: Element) -> A
     if kind in ("x_y_z", "x_y"):
         return np.array(arrays).T
     if kind in ("vxvyvz", "vxvy"):
+        if shape := grid_shape(topology):
+            check_grid(shape, math.prod(map(len, arrays)))
         return grid_points(arrays)
     if kind.startswith("origin_"):
         # Like the dimensions, the origin and the spacing go from the slowest axis to the fastest.
@@ -55,10 +67,7 @@ def points_of(document: XdmfDocument, geometry: Element, topology: Element) -> A
 def cells_of(document: XdmfDocument, topology: Element, points: Array, notes: list[str]) -> Cells:
     """Return a grid's cells, from a structured, uniform or mixed topology."""
     kind = setting(topology, "TopologyType", "Type")
-    if kind.endswith("mesh"):
-        shape = sizes_of(topology)[::-1]
-        if math.prod(shape) != len(points):
-            raise SampleError(f"it has {len(points):,} points for a grid of shape {shape}")
+    if shape := grid_shape(topology):
         return grid_cells(shape, points)
     arrays = document.arrays(topology)
     width = int(setting(topology, "NodesPerElement", default="0"))

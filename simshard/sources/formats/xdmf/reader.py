@@ -2,9 +2,12 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import accumulate
+from operator import mul
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -12,14 +15,18 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.meshes.cells import Cells
 from simshard.model.meshes.mesh import Fields, Mesh, Region
+from simshard.model.meshes.sizes import check_rows
 from simshard.model.meshes.zones import tree_of
 from simshard.model.tree import Array, Node
+from simshard.sources.formats.damage import reporting_misfits
 from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample, NameNote, by_time
 from simshard.sources.formats.xdmf.document import NotCarriedError, XdmfDocument, setting, sizes_of
-from simshard.sources.formats.xdmf.mesh import cells_of, points_of
+from simshard.sources.formats.xdmf.mesh import cells_of, grid_shape, points_of
 
 _MAX_DEPTH = 32
 _INFORMATION = "Information"
+# The components that each type of attribute may have, in two dimensions and in three.
+_WIDTHS = {"scalar": [1], "vector": [2, 3], "tensor6": [3, 6], "tensor": [4, 9]}
 
 
 def read_xdmf(path: Path, notes: list[str]) -> LazySample:
@@ -35,7 +42,34 @@ def read_xdmf(path: Path, notes: list[str]) -> LazySample:
     # A grid without a time is there at every one.
     steady = grids.pop(None, [])
     steps = {time: steady + own for time, own in grids.items() if time is not None} or {0.0: steady}
-    return LazySample({t: partial(reader.tree, steps[t]) for t in sorted(steps)}, timed=bool(grids))
+
+    def tree(own: list[Element], time: float) -> Node:
+        with reporting_misfits(path.name):
+            return reader.tree(own, time)
+
+    return LazySample({t: partial(tree, steps[t]) for t in sorted(steps)}, timed=bool(grids))
+
+
+class _Attribute(NamedTuple):
+    """One field as it is stored, with its `AttributeType` if that is stated."""
+
+    name: str
+    centre: str
+    array: Array
+    kind: str
+
+    def rows(self, count: int) -> Array:
+        """Return a row for each of `count` places if it has those, and otherwise its own rows."""
+        array = self.array
+        if array.size == count:
+            return array.ravel()
+        if not count or array.size % count:
+            return array if self.kind in _WIDTHS.keys() - {"scalar"} else array.ravel()
+        width, shape = array.size // count, np.squeeze(array).shape
+        has_axes = count in accumulate(shape, mul, initial=1)
+        # Components that come first would be scrambled.
+        is_flat = width in _WIDTHS.get(self.kind, [width]) and shape != (width, count)
+        return array.reshape(count, width) if has_axes or is_flat else array
 
 
 class _GridReader:
@@ -93,8 +127,9 @@ class _GridReader:
         values: Fields = {}
         before, self._known = self._known, {}
         for grid in grids:
+            attributes = self._checked_attributes(grid)
             mesh = self._mesh(grid, before)
-            self._add_fields(grid, mesh, values)
+            self._add_fields(grid, attributes, mesh, values)
             mesh.remarks[_INFORMATION] = "\n".join(self._about(grid))
             # Some writers give each field a grid of its own, over the same mesh.
             if twin := next((other for other in meshes if _can_merge(other, mesh)), None):
@@ -159,12 +194,29 @@ class _GridReader:
             self._known[key] = points, cells_of(self.document, key[1], points, self._notes)
         return Mesh(*self._known[key], name=name)
 
-    def _add_fields(self, grid: Element, mesh: Mesh, values: Fields) -> None:
-        for name, centre, array in self._attributes(grid):
+    def _checked_attributes(self, grid: Element) -> Iterable[_Attribute]:
+        """Return a grid's attributes. A structured one's are checked before its points are made."""
+        attributes = self._attributes(grid)
+        topologies = self.document.below(grid, "Topology")
+        if not (topologies and (shape := grid_shape(topologies[0]))):
+            return attributes
+        cells = math.prod(max(size - 1, 1) for size in shape)
+        places = {"node": (math.prod(shape), "points"), "cell": (cells, "cells")}
+        for attribute in (checked := list(attributes)):
+            if attribute.centre in places:
+                count, unit = places[attribute.centre]
+                check_rows({attribute.name: attribute.rows(count)}, count, unit)
+        return checked
+
+    def _add_fields(
+        self, grid: Element, attributes: Iterable[_Attribute], mesh: Mesh, values: Fields
+    ) -> None:
+        for attribute in attributes:
+            name, centre, array, _ = attribute
             if centre == "node":
-                mesh.point_fields[name] = _rows(name, array, len(mesh.points), "points")
+                mesh.point_fields[name] = attribute.rows(len(mesh.points))
             elif centre == "cell":
-                mesh.cell_fields[name] = _rows(name, array, len(mesh.cells.numbers), "cells")
+                mesh.cell_fields[name] = attribute.rows(mesh.cells.count)
             elif centre in ("grid", "other"):
                 same = name not in values or np.array_equal(values[name].ravel(), array.ravel())
                 values[name if same else f"{mesh.name}_{name}"] = np.atleast_1d(array)
@@ -176,11 +228,11 @@ class _GridReader:
                 self._notes.append(NameNote(f'The {kind} set "{name}" is not carried.'))
                 continue
             members = self.document.array(item).ravel().astype(np.int64)
-            fields = {n: _rows(n, a, len(members), "members") for n, _, a in self._attributes(item)}
+            fields = {own.name: own.rows(len(members)) for own in self._attributes(item)}
             boundary = "BCGeneral" if kind == "node" else None
             mesh.regions.append(Region(name, members, kind == "node", boundary, fields))
 
-    def _attributes(self, parent: Element) -> Iterator[tuple[str, str, Array]]:
+    def _attributes(self, parent: Element) -> Iterator[_Attribute]:
         seen: Counter[tuple[str, str]] = Counter()
         for item in self.document.below(parent, "Attribute"):
             name, centre = item.get("Name") or "Attribute", setting(item, "Center", default="node")
@@ -195,21 +247,13 @@ class _GridReader:
                     raise NotCarriedError("it is a checkpoint of degrees of freedom")
                 array = self.document.array(item)
                 sizes = sizes_of(self.document.below(item, "DataItem")[0])
-                is_scalar = setting(item, "AttributeType", "Type", default="scalar") == "scalar"
+                kind = setting(item, "AttributeType", "Type")
+                is_scalar = kind in ("", "scalar")
                 if is_scalar and sizes and array.ndim == 1 and array.size != math.prod(sizes):
                     raise SampleError(f'"{name}" has {array.size:,} values for the shape {sizes}')
-                yield name, centre, array
+                yield _Attribute(name, centre, array, kind)
             except NotCarriedError as error:
                 self._notes.append(NameNote(f'"{name}" is not carried: {error}.'))
-
-
-def _rows(name: str, array: Array, count: int, unit: str) -> Array:
-    """Reshape a field to one row for each point or cell, whatever shape the grid has."""
-    if array.size == count:
-        return array.ravel()
-    if not count or array.size % count:
-        raise SampleError(f'"{name}" has {array.size:,} values for {count:,} {unit}')
-    return array.reshape(count, -1)
 
 
 def _can_merge(one: Mesh, other: Mesh) -> bool:
