@@ -1,48 +1,45 @@
 """Reads an EnSight Gold case, with each part as a zone.
 
-VTK is given one step at a time, as a steady case. Given the whole case, it fills in a variable at
-times that it lacks, and never returns if only some files hold many steps. It also drops the
-constants, and reads zeros past the end of an ASCII file. Both are made up for here.
+Its lists of values do not say how long they are, so each is measured against the geometry. VTK's
+reader does not do that, and gives memory that it never set for elements that have no values.
 """
 
-import re
 from collections import Counter
+from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from simshard.model.errors import SampleError
-from simshard.model.meshes.pieces import GHOSTS
+from simshard.model.meshes.mesh import Fields, Mesh
+from simshard.model.meshes.pieces import without_ghosts
+from simshard.model.meshes.sizes import check_indices
 from simshard.model.tree import Array, Node
-from simshard.model.vtk.library import complaints_raised, vtk_module
 from simshard.model.wording import listed
 from simshard.sources.formats.adapters.ensight_case import Case, CaseLine, parse_case
-from simshard.sources.formats.adapters.ensight_steps import StepFile, StepFiles
+from simshard.sources.formats.adapters.ensight_files import CaseFiles, EnsightFile
+from simshard.sources.formats.adapters.ensight_geometry import BLOCK, EnsightPart, read_geometry
+from simshard.sources.formats.damage import reporting_misfits
 from simshard.sources.formats.lazy_sample import LazySample, NameNote
-from simshard.sources.formats.vtk.mesh import parts_of_object
 from simshard.sources.formats.vtk.parts import NamedMesh, tree_of_parts
 
-# A line of words in an ASCII file, and not of numbers.
-_KEYWORD = re.compile(rb"(?im)^[ \t]*(?!nan|inf)([a-z][^\r\n]*)")
-# Fortran's exponents, and its asterisks for a number that is too wide.
-_MISREAD = re.compile(
-    rb"\n *+([-+]?[0-9]*+\.[0-9]*+(?:[dD][-+]?[0-9]+|[-+][0-9]{3})|\*{10,12})\r?\n"
-)
-_IDS = re.compile(rb"(node|element) id (?:given|ignore)")
-_ELEMENTS = re.compile(rb"(?:g_)?(?:point|(?:bar|tria|quad|tetra|pyramid|penta|hexa)(\d+))\s*")
+_Parts = dict[int, EnsightPart]
+# The file's components in the order in which they are stored. A symmetric tensor ends xz, yz there.
+_COMPONENTS = {"scalar": [0], "vector": [0, 1, 2], "tensor sym": [0, 1, 2, 3, 5, 4]}
+_COMPONENTS["tensor asym"] = list(range(9))
+_NODES = "coordinates"
 
 
 def read_ensight(path: Path, notes: list[str]) -> LazySample:
-    """Find a case's times. VTK reads each step when it is wanted."""
+    """Find a case's times. Each step is read when it is wanted."""
     case = parse_case(path)
     if not case.is_gold:
         raise SampleError(
-            f"{path.name} is in the EnSight 6 format, whose values VTK misreads. "
-            "Export it as EnSight Gold"
+            f"{path.name} is in the EnSight 6 format, which is not read. Export it as EnSight Gold"
         )
-    reader = _Reader(path, case, notes)
+    reader = _CaseReader(path, case, notes)
     counts = Counter((item.name, item.is_on_cells) for item in case.variables)
     if twice := [name for (name, _), count in counts.items() if count > 1]:
         notes.append(
@@ -56,142 +53,161 @@ def read_ensight(path: Path, notes: list[str]) -> LazySample:
     return LazySample(dict(steps), timed=bool(case.times), constants=constants)
 
 
-class _Reader:
-    """Reads the steps of one case."""
+class _CaseReader:
+    """Reads the steps of one case, and keeps the latest geometry."""
 
     def __init__(self, path: Path, case: Case, notes: list[str]) -> None:
-        self.path, self.case, self.notes = path, case, notes
-        self.module = vtk_module("vtkIOEnSight", "Reading EnSight files")
-        self.files = StepFiles(path, case)
+        self._path, self._case, self._notes = path, case, notes
+        self._files = CaseFiles(path, case)
+        self._latest: dict[int, _Parts] = {}
 
     def tree(self, own_time: float, time: float) -> Node:
         """Read the step at `own_time`, as a tree at `time`."""
-        model = self.case.model
-        own_step = model.latest_step(own_time)
-        variables = [
-            (item, step)
-            for item in self.case.variables
-            if (step := item.step_at(own_time)) is not None
-        ]
-        cells_step = own_step if model.cells_step is None else model.cells_step
-        parts = self._parts(cells_step, variables)
-        if cells_step != own_step:
-            self._move_points(parts, self._parts(own_step, []))
-        _add_constants(parts, self.case, own_time)
-        return tree_of_parts(parts, self.path.name, time)
+        model = self._case.model
+        parts = self._geometry(model_step := model.latest_step(own_time))
+        # The values first, which show if a uniform block's size is false before it is made.
+        fields: dict[tuple[int, bool], Fields] = {}
+        for item in self._case.variables:
+            if (step := item.step_at(own_time)) is not None:
+                for number, own in self._variable(item, step, parts).items():
+                    fields.setdefault((number, item.is_on_cells), {}).update(own)
+        with reporting_misfits(Path(model.files(model_step)[0]).name):
+            meshes = []
+            for number, part in parts.items():
+                point_fields = part.point_marks | fields.get((number, False), {})
+                cell_fields = part.cell_marks | fields.get((number, True), {})
+                mesh = without_ghosts(Mesh(part.points, part.cells, point_fields, cell_fields))
+                meshes.append(NamedMesh(part.name, mesh, {}))
+            for item in self._case.constants if meshes else ():
+                if item.words[1:] and (step := item.step_at(own_time)) is not None:
+                    meshes[0].values[item.name] = np.array([item.words[step]], np.float64)
+            return tree_of_parts(meshes, self._path.name, time)
 
-    def _parts(self, model_step: int, variables: list[tuple[CaseLine, int]]) -> list[NamedMesh]:
-        """Write a steady case of these steps, have VTK read it, and check what it read."""
-        is_checked = not self.files.is_binary  # VTK notices the end of a binary file
-        with TemporaryDirectory(prefix="simshard-ensight-") as name:
-            folder = Path(name)
-            [geometry] = self.files.put_in(folder, self.case.model, model_step)
-            values = [(item, self.files.put_in(folder, item, step)) for item, step in variables]
-            if is_checked:
-                _check_geometry(geometry)
-            (folder / "step.case").write_text(_steady_case(geometry, values))
-            with complaints_raised(self.path):
-                reader = self.module.vtkGenericEnSightReader()
-                reader.SetCaseFileName(str(folder / "step.case"))
-                reader.Update()
-            parts = list(parts_of_object(reader.GetOutputDataObject(0), "", self.notes))
-            has_ghosts = any(GHOSTS in mesh.cell_fields for _, mesh, _ in parts)
-            for number, (item, files) in enumerate(values):
-                if not (read := _rename(parts, _alias(number), item)):
-                    self.notes.append(
-                        NameNote(f'"{item.name}" is not carried: VTK finds no values of it.')
-                    )
-                elif is_checked:
-                    for file in files:
-                        _check_variable(file, item, read, has_ghosts)
-        return parts
+    def _geometry(self, step: int) -> _Parts:
+        """Return the parts at a step, with what they leave out taken from the step that has it."""
+        if step not in self._latest:
+            model = self._case.model
+            parts = read_geometry(self._files.open(model, step)[0])
+            if model.cells_step not in (None, step):
+                self._latest = {step: self._moved(parts, model.cells_step or 0)}
+            else:
+                self._latest = {step: self._completed(parts, step)}
+        return self._latest[step]
 
-    def _move_points(self, parts: list[NamedMesh], moved: list[NamedMesh]) -> None:
-        """Give `parts` the points of `moved`, which may have no cells."""
-        if [len(part.mesh.points) for part in parts] != [len(part.mesh.points) for part in moved]:
+    def _moved(self, parts: _Parts, cells_step: int) -> _Parts:
+        """Return the parts of `cells_step` with the points of `parts`."""
+        source = next(iter(self._latest.values()), None)
+        source = source or read_geometry(self._files.open(self._case.model, cells_step)[0])
+        own, before = ({n: part.num_points for n, part in p.items()} for p in (parts, source))
+        if own != before:
             raise SampleError(
-                f'{self.path.name} says "change_coords_only", and its parts or their numbers of '
+                f'{self._path.name} says "change_coords_only", and its parts or their numbers of '
                 "nodes change"
             )
-        for part, other in zip(parts, moved, strict=True):
-            part.mesh.points = other.mesh.points
+        return {number: _with_points(part, parts[number]) for number, part in source.items()}
+
+    def _completed(self, parts: _Parts, step: int) -> _Parts:
+        """Give the parts that say what has not changed, and leave that out, what they last had."""
+        for earlier in reversed(range(step)):
+            if not (lacking := [number for number, part in parts.items() if _is_partial(part)]):
+                break
+            source = self._latest.get(earlier)
+            source = source or read_geometry(self._files.open(self._case.model, earlier)[0])
+            for number in (number for number in lacking if number in source):
+                own, before = parts[number], source[number]
+                if own.num_points and before.num_points not in (0, own.num_points):
+                    raise SampleError(
+                        f'part {number} of {self._path.name} says "{own.change}", and its number '
+                        "of nodes changes"
+                    )
+                parts[number] = _with_points(before, own) if own.num_points else before
+        return parts
+
+    def _variable(self, item: CaseLine, step: int, parts: _Parts) -> dict[int, Fields]:
+        """Return, by part, a variable's field. A complex vector is two."""
+        real, *others = (_read_values(file, item, parts) for file in self._files.open(item, step))
+        if not real:
+            self._notes.append(NameNote(f'"{item.name}" is not carried: its file has no values.'))
+        if not others:
+            return {number: {item.name: values} for number, values in real.items()}
+        if real.keys() != (imaginary := others[0]).keys():
+            raise SampleError(f"{listed(item.files(step))} have values for different parts")
+        if "scalar" in item.kind:
+            return {n: {item.name: np.column_stack([real[n], imaginary[n]])} for n in real}
+        return {n: {f"{item.name}_r": real[n], f"{item.name}_i": imaginary[n]} for n in real}
 
 
-def _alias(number: int) -> str:
-    """Return a variable's name for VTK, which misreads a name with a space or a leading digit."""
-    return f"simshard{number}"
+def _is_partial(part: EnsightPart) -> bool:
+    return part.change in ("no_change", "coord_change") and not part.lists
 
 
-def _steady_case(geometry: StepFile, variables: list[tuple[CaseLine, list[StepFile]]]) -> str:
-    """Return the text of a case file that has no times."""
-    lines = ["FORMAT", "type: ensight gold", "GEOMETRY", f"model: {geometry.path.name}"]
-    lines.append("VARIABLE")
-    for number, (item, files) in enumerate(variables):
-        names = " ".join(file.path.name for file in files)
-        frequency = " 1.0" if item.is_complex else ""
-        lines.append(f"{item.kind}: {_alias(number)} {names}{frequency}")
-    return "\n".join(lines) + "\n"
+def _with_points(part: EnsightPart, moved: EnsightPart) -> EnsightPart:
+    return replace(
+        part,
+        num_points=moved.num_points,
+        make_points=moved.make_points,
+        cells_from=part.cells_from or part,
+    )
 
 
-def _rename(parts: list[NamedMesh], alias: str, item: CaseLine) -> list[Array]:
-    """Give a variable its own name in each part, and return its arrays."""
-    arrays = []
-    for _, mesh, _ in parts:
-        fields = mesh.cell_fields if item.is_on_cells else mesh.point_fields
-        for ending in ("", "_r", "_i"):  # VTK splits a complex vector in two
-            if alias + ending in fields:
-                arrays.append(fields.pop(alias + ending))
-                fields[item.name + ending] = arrays[-1]
-    return arrays
+def _read_values(file: EnsightFile, item: CaseLine, parts: _Parts) -> dict[int, Array]:
+    """Return one step of a variable by part, with NaN wherever a part that has it has no value."""
+    components = next(order for kind, order in _COMPONENTS.items() if kind in item.kind)
+    found: dict[int, Array] = {}
+    file.line()
+    words = file.keywords()
+    while words:
+        if words[0] != "part":
+            raise SampleError(
+                f'{file.path.name} is cut short or damaged: it has "{words[0][:20]}" where a part '
+                "should begin"
+            )
+        if (number := file.part_number()) not in parts or number in found:
+            problem = "twice" if number in found else "and the geometry has no such part"
+            raise SampleError(f"{file.path.name} has values for part {number} {problem}")
+        part = parts[number]
+        lists = part.lists if item.is_on_cells else [(_NODES, part.num_points)]
+        ends = list(accumulate(count for _, count in lists))
+        waiting = [(kind, range(end - n, end)) for (kind, n), end in zip(lists, ends, strict=True)]
+        sections = []
+        while (words := file.keywords()) and words[0] != "part":
+            kind = _NODES if words[0] == BLOCK and not item.is_on_cells else words[0]
+            spans = [span for own, span in waiting if own == kind]
+            # A type that the geometry lists twice has a list of values for each, or one for both.
+            if spans[1:] and file.surplus() != len(components) * sum(map(len, spans)):
+                spans = spans[:1]
+            waiting = [(own, span) for own, span in waiting if own != kind or span not in spans]
+            count = sum(map(len, spans))
+            unit = "nodes" if kind == _NODES else f"{kind[:20]} elements"
+            what = f"the {count:,} {unit} of part {number}"
+            sections.append((spans, _read_list(file, words[1:], len(components), count, what)))
+        if any(values.size for _, values in sections):
+            found[number] = _placed(sections, ends[-1], components)
+    return found
 
 
-def _add_constants(parts: list[NamedMesh], case: Case, time: float) -> None:
-    """Give the first part the values at `time` of the constants that change."""
-    for item in case.constants if parts else ():
-        if item.words[1:] and (step := item.step_at(time)) is not None:
-            parts[0].values[item.name] = np.array([item.words[step]], np.float64)
-
-
-def _cut_short(file: StepFile, why: str) -> SampleError:
-    return SampleError(f"{file.source.name} is cut short: {why}")
-
-
-def _ascii_content(file: StepFile) -> bytes:
-    """Return the content of an ASCII file, unless it has a number that VTK would misread."""
-    if found := _MISREAD.search(content := file.path.read_bytes()):
-        raise SampleError(
-            f"{file.source.name} has the number {found[1].decode()}, which VTK would misread"
-        )
-    return content
-
-
-def _check_geometry(file: StepFile) -> None:
-    """Raise `SampleError` if the last list of nodes or elements in an ASCII file is not whole."""
-    content = _ascii_content(file)
-    *_, last = _KEYWORD.finditer(content)
-    count, *numbers = content[last.end() :].split() or [b"1"]
-    with_ids = _IDS.findall(content[:1000])
-    if element := _ELEMENTS.fullmatch(last[1]):
-        is_whole = len(numbers) >= int(count) * (int(element[1] or 1) + (b"element" in with_ids))
-    elif last[1].strip() == b"coordinates":
-        is_whole = len(numbers) >= int(count) * (3 + (b"node" in with_ids))
+def _read_list(file: EnsightFile, options: list[str], width: int, count: int, what: str) -> Array:
+    """Read one list of `count` values, as a row for each of `width` components."""
+    if "partial" in options:
+        rows = file.integers(file.count(f"values for {what}"), what) - 1
+        with reporting_misfits(file.path.name):
+            check_indices(rows, count, f"the partial values for {what}", "rows")
+        given = file.floats(width * len(rows), what).reshape(width, -1)
+        values = np.full((width, count), np.nan, np.float32)
+        values[:, rows] = given
     else:
-        is_whole = last[1].startswith((b"block", b"nsided", b"nfaced", b"g_n", b"ghost", b"node_i"))
-    if not is_whole:
-        raise _cut_short(
-            file, f'its last "{last[1].decode(errors="replace").strip()}" is not whole'
-        )
+        undefined = file.floats(1, what)[0] if "undef" in options else None
+        values = file.floats(width * count, what).reshape(width, count)
+        if undefined is not None:
+            values[values == undefined] = np.nan
+    file.end_list(what)
+    return values
 
 
-def _check_variable(file: StepFile, item: CaseLine, read: list[Array], has_ghosts: bool) -> None:
-    """Raise `SampleError` unless an ASCII file has a line for each value that was `read`."""
-    content = _ascii_content(file)
-    body = content.partition(b"\n")[2]
-    # One number follows each "part", and the others are values.
-    lines = len(re.findall(rb"(?m)^[ \t]*\S", _KEYWORD.sub(b"", body)))
-    lines -= len(re.findall(rb"(?m)^\s*part\s*$", body))
-    needed = sum(int(np.count_nonzero(~np.isnan(array))) for array in read) // len(item.words)
-    if lines < needed:
-        raise _cut_short(file, f"it has {lines:,} lines of values, and its parts need {needed:,}")
-    if lines > needed and not (has_ghosts or re.search(rb"(?i)undef|partial|nan", body)):
-        raise SampleError(f"{file.source.name} has {lines:,} values, and its parts need {needed:,}")
+def _placed(sections: list[tuple[list[range], Array]], count: int, components: list[int]) -> Array:
+    """Return a row for each of `count` places, from lists of values for some ranges of them."""
+    whole = np.full((len(components), count), np.nan, np.float32)
+    for spans, values in sections:
+        for span, end in zip(spans, accumulate(map(len, spans)), strict=True):
+            whole[:, span.start : span.stop] = values[components, end - len(span) : end]
+    return whole.T if components[1:] else whole[0]

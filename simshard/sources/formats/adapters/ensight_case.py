@@ -199,6 +199,8 @@ def _file_sets(lines: list[tuple[str, list[str]]]) -> dict[str, list[int]]:
 def _item(kind: str, words: list[str], count: int, sets: _Sets, is_named: bool = True) -> CaseLine:
     """Parse a line that ends with `count` words, after its time set, file set and name if any."""
     cells_step = None
+    # Each part of the geometry then says itself what has changed.
+    words = [word for word in words if word != "changing_geometry_per_part"]
     if "change_coords_only" in words:
         place = words.index("change_coords_only")
         cells_step = int(words[-1]) if words[place + 1 :] else 0

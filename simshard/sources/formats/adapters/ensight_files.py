@@ -1,0 +1,288 @@
+"""Reads the lines and numbers of EnSight's geometries and variables, in ASCII or binary.
+
+The files of a "file set" hold many steps, each between `BEGIN TIME STEP` and `END TIME STEP`.
+"""
+
+import re
+from abc import ABC, abstractmethod
+from mmap import ACCESS_READ, mmap
+from pathlib import Path
+
+import numpy as np
+
+from simshard.model.errors import SampleError
+from simshard.model.tree import Array
+from simshard.sources.formats.adapters.ensight_case import Case, CaseLine
+from simshard.sources.formats.damage import check_claimed_size
+from simshard.sources.formats.references import existing_file
+from simshard.sources.formats.text_numbers import check_last_number, parse_numbers
+
+_BEGIN, _END = b"BEGIN TIME STEP", b"END TIME STEP"
+# The bytes of a line and of a number in a binary file. Fortran puts a record's length around it.
+_LINE, _NUMBER = 80, 4
+# The start of a geometry or a variable, in binary and as text.
+_MARK = (
+    rb"(?i)(.{4})?((C|Fortran) Binary|BEGIN TIME STEP)|(.{80}|.{92})part[ \0]"
+    rb"|([^\n]*\n){1,2} *(node id |part\s+\d)"
+)
+_KEYWORD = re.compile(
+    rb"(?i)(?:part|coordinates|block|ghost_flags|node_ids|element_ids"
+    rb"|(?:g_)?(?:point|nsided|nfaced|(?:bar|tria|quad|tetra|pyramid|penta|hexa)[0-9]+))(?![!-~])"
+)
+_LINE_OF_WORDS = re.compile(rb"(?i)\n[ \t]*+(?!nan|inf)[a-z]")
+_BLANK = re.compile(rb"(?:\s+|#[^\n]*)*+")
+
+
+class EnsightFile(ABC):
+    """A cursor over one step of a geometry or a variable."""
+
+    def __init__(self, path: Path, data: bytes) -> None:
+        self.path, self._data, self._position = path, data, 0
+
+    @abstractmethod
+    def line(self) -> str:
+        """Read a line of free text."""
+
+    @abstractmethod
+    def keywords(self) -> list[str]:
+        """Read the words that begin the next list, in lower case. At the end there are none."""
+
+    @abstractmethod
+    def part_number(self) -> int:
+        """Read the number that follows the word `part`."""
+
+    @abstractmethod
+    def skip_extents(self) -> None:
+        """Pass over the bounds of a geometry."""
+
+    @abstractmethod
+    def surplus(self) -> int:
+        """Return how many numbers come before the next keyword, or before the end."""
+
+    @abstractmethod
+    def _take(self, count: int, dtype: str, what: str) -> Array: ...
+
+    def floats(self, count: int, what: str) -> Array:
+        """Read `count` numbers, which an error calls `what`."""
+        return self._take(count, "f4", what)
+
+    def integers(self, count: int, what: str) -> Array:
+        """Read `count` integers, which an error calls `what`."""
+        return self._take(count, "i4", what)
+
+    def count(self, what: str) -> int:
+        """Read how many of `what` follow."""
+        count = int(self.integers(1, f"the number of {what}")[0])
+        check_claimed_size(self.path, count, what)
+        return count
+
+    def end_list(self, what: str) -> None:
+        """Raise `SampleError` unless a keyword or the end comes next, after the list `what`."""
+        if surplus := self.surplus():
+            raise SampleError(f"{self.path.name} has {surplus:,} too many numbers for {what}")
+
+    def _too_few(self, found: int, count: int, what: str, is_last: bool) -> SampleError:
+        cause = "is cut short, or does not fit its geometry: it has" if is_last else "has"
+        return SampleError(
+            f"{self.path.name} {cause} {found:,} numbers for {what}, and should have {count:,}"
+        )
+
+
+class _TextFile(EnsightFile):
+    def __init__(self, path: Path, data: bytes) -> None:
+        super().__init__(path, data)
+        self._numbers: Array = np.empty(0)  # those up to the next keyword that are not yet taken
+
+    def line(self) -> str:
+        end = self._data.find(b"\n", self._position) + 1 or len(self._data)
+        start, self._position = self._position, end
+        return _decoded(self._data[start:end])
+
+    def keywords(self) -> list[str]:
+        self._skip_blank()
+        return self.line().lower().split()
+
+    def part_number(self) -> int:
+        # By itself, since the description after it may look like a number too.
+        words = self.keywords()
+        if len(words) != 1 or not words[0].isdecimal():
+            raise SampleError(f'{self.path.name} is cut short or damaged: a "part" has no number')
+        return int(words[0])
+
+    def skip_extents(self) -> None:
+        self._text_of_numbers()
+
+    def surplus(self) -> int:
+        if not self._numbers.size:
+            text = self._text_of_numbers()
+            try:
+                self._numbers = parse_numbers(text, np.dtype(np.float64))
+            except ValueError as error:
+                raise SampleError(
+                    f"{self.path.name} has a word that is no number: {str(error)[:100]}"
+                ) from error
+        return self._numbers.size
+
+    def _take(self, count: int, dtype: str, what: str) -> Array:
+        if not 0 <= count <= self.surplus():
+            raise self._too_few(self.surplus(), count, what, self._position >= len(self._data))
+        given, self._numbers = self._numbers[:count], self._numbers[count:]
+        with np.errstate(all="ignore"):
+            values = given.astype(dtype)
+        if (lost := given != values if dtype == "i4" else np.isinf(values) > np.isinf(given)).any():
+            raise SampleError(
+                f"{self.path.name} has the number {given[lost][0]:g} in {what}, which is no "
+                f"{values.dtype}"
+            )
+        return values
+
+    def _skip_blank(self) -> None:
+        if blank := _BLANK.match(self._data, self._position):
+            self._position = blank.end()
+
+    def _text_of_numbers(self) -> bytes:
+        start = self._position
+        found = _LINE_OF_WORDS.search(self._data, max(start - 1, 0))
+        self._position = found.start() + 1 if found else len(self._data)
+        text = self._data[start : self._position]
+        return re.sub(rb"#[^\n]*", b"", text) if b"#" in text else text
+
+
+class _BinaryFile(EnsightFile):
+    def __init__(self, path: Path, data: bytes) -> None:
+        super().__init__(path, data)
+        self._order = ""
+        self._last = (0, 0)  # where the latest list starts, and its length
+
+    def line(self) -> str:
+        start, self._position = self._position, self._position + _LINE
+        if self._position > len(self._data):
+            raise SampleError(f"{self.path.name} is cut short: it ends inside a line of words")
+        return _decoded(self._data[start : self._position])
+
+    def keywords(self) -> list[str]:
+        return [] if self._is_at_end else self.line().lower().split()
+
+    def part_number(self) -> int:
+        if not self._order:
+            # Nothing states the order of the bytes, but parts have small numbers.
+            number = self._data[self._position : self._position + _NUMBER]
+            self._order = ">" if int.from_bytes(number, "little") > int.from_bytes(number) else "<"
+        return int(self.integers(1, "a part's number")[0])
+
+    def skip_extents(self) -> None:
+        self._position += 6 * _NUMBER
+
+    def surplus(self) -> int:
+        return 0 if self._is_at_end else -((self._position - self._next_keyword()) // _NUMBER)
+
+    def _take(self, count: int, dtype: str, what: str) -> Array:
+        start, end = self._position, self._position + count * _NUMBER
+        if not start <= end <= len(self._data):
+            stop = self._next_keyword()
+            raise self._too_few((stop - start) // _NUMBER, count, what, stop == len(self._data))
+        self._position, self._last = end, (start, count)
+        return np.frombuffer(self._data, self._order + dtype, count, start).astype(dtype)
+
+    def end_list(self, what: str) -> None:
+        if self.surplus():
+            # A list that is too short has run into the keyword after it.
+            start, count = self._last
+            if (stop := self._next_keyword(start)) < self._position:
+                raise self._too_few((stop - start) // _NUMBER, count, what, is_last=False)
+        super().end_list(what)
+
+    @property
+    def _is_at_end(self) -> bool:
+        rest = self._data[self._position : self._position + _NUMBER]
+        return rest in (b"", b"\n", b"\r\n")
+
+    def _next_keyword(self, start: int | None = None) -> int:
+        found = _KEYWORD.search(self._data, self._position if start is None else start)
+        return found.start() if found else len(self._data)
+
+
+class CaseFiles:
+    """The files of one case. Each file of many steps is searched once."""
+
+    def __init__(self, path: Path, case: Case) -> None:
+        self._path = path
+        self._spans: dict[Path, list[slice]] = {}
+        with existing_file(case.model.files(0)[0], path, _MARK).open("rb") as file:
+            start = file.read(_LINE).lower()
+        self._margin = _NUMBER if start.startswith(b"fortran binary", _NUMBER) else 0
+        self._is_binary = start.startswith((b"c binary", b"fortran binary"), self._margin)
+
+    def open(self, item: CaseLine, step: int) -> list[EnsightFile]:
+        """Return the files of one step of `item`: one, or two for a complex variable."""
+        paths = (existing_file(name, self._path, _MARK) for name in item.files(step))
+        return [self._opened(path, item, item.place_in_file(step)) for path in paths]
+
+    def _opened(self, path: Path, item: CaseLine, place: int) -> EnsightFile:
+        line = _LINE + 2 * self._margin
+        with path.open("rb") as file:
+            if _BEGIN in file.read(2 * line):
+                with mmap(file.fileno(), 0, access=ACCESS_READ) as content:
+                    data = content[self._span(path, content, place)]
+            elif place:
+                raise SampleError(f'{path.name} is in a file set, and has no "BEGIN TIME STEP"')
+            else:
+                # A geometry names its kind of binary first.
+                file.seek(line if self._is_binary and not item.name else 0)
+                data = file.read()
+        if not data:
+            raise SampleError(f"{path.name} is cut short: it is empty")
+        if self._is_binary:
+            return _BinaryFile(path, _without_lengths(data, path) if self._margin else data)
+        *_, before, last = [b"", *data.rsplit(b"\n", 2)] if data[-1:].strip() else (b"", b"")
+        if len(last) < len(before.rstrip()):
+            check_last_number(path)
+        return _TextFile(path, data)
+
+    def _span(self, path: Path, content: mmap, place: int) -> slice:
+        if path not in self._spans:
+            self._spans[path] = self._find_steps(content)
+        if place >= len(spans := self._spans[path]):
+            raise SampleError(
+                f"{path.name} is cut short: it has {len(spans):,} whole steps, "
+                f"and the case asks for step {place + 1:,}"
+            )
+        return spans[place]
+
+    def _find_steps(self, content: mmap) -> list[slice]:
+        """Return where each whole step lies, without the lines that mark it."""
+        spans, end = [], 0
+        while (begin := content.find(_BEGIN, end)) >= 0 and (end := content.find(_END, begin)) >= 0:
+            if self._is_binary:
+                spans.append(slice(begin + _LINE + self._margin, end - self._margin))
+            else:
+                spans.append(slice(content.find(b"\n", begin) + 1, end))
+        return spans
+
+
+def _without_lengths(data: bytes, path: Path) -> bytes:
+    """Return Fortran's records end to end, as C would have written them."""
+    records, position, view = [], 0, memoryview(data)
+    is_little = data[:1] != b"\0"  # The first record is a line.
+    while position < len(data):
+        start = position + _NUMBER
+        mark = data[position:start]
+        # The parts of a record beyond 2 GB have negative lengths.
+        size = abs(int.from_bytes(mark, "little" if is_little else "big", signed=True))
+        position = start + size + _NUMBER
+        again = data[position - _NUMBER : position]
+        if position > len(data) or (again != mark and size < 2**30):
+            raise SampleError(
+                f"{path.name} is cut short or damaged: a Fortran record of {size:,} bytes does "
+                "not end where it should"
+            )
+        records.append(view[start : start + size])
+    return b"".join(records)
+
+
+def _decoded(line: bytes) -> str:
+    line = line.partition(b"\0")[0].strip()
+    try:
+        return line.decode()
+    except UnicodeDecodeError:
+        return line.decode("cp1252", "replace")
