@@ -94,12 +94,12 @@ def test_an_ensight_file_that_is_cut_short_is_refused(tmp_path, form, name, lost
 @pytest.mark.parametrize(
     ("last", "message"),
     [
-        (" 0.12345-100", "the number 0.12345-100, which VTK would misread"),
-        ("*" * 12, "would misread"),
-        (" 9.00000e+00\n 1.00000e+00", "has 4 values, and its parts need 3"),
+        (" 0.12345+100", r"the number 1.2345e\+99 in the 3 nodes of part 1, which is no float32"),
+        ("*" * 12, r"a\.p1 has a word that is no number.*\*\*\*"),
+        (" 9.00000e+00\n 1.00000e+00", "more numbers than the 3 nodes of part 1 need: 1 are"),
     ],
 )
-def test_ensight_values_that_vtk_would_misread_are_refused(tmp_path, last, message):
+def test_ensight_values_that_are_no_numbers_or_too_many_are_refused(tmp_path, last, message):
     case, values = ensight(tmp_path), tmp_path / "a.p1"
     values.write_text(values.read_text().replace(" 9.00000e+00", last))
     with pytest.raises(SampleError, match=message):
@@ -163,7 +163,7 @@ def test_an_ensight_geometry_that_only_moves_keeps_its_cells(tmp_path, form):
     assert last["Elements_TRI_3/ElementConnectivity"].tolist() == [1, 2, 3]
 
 
-def test_ensight_variables_keep_names_that_vtk_misreads(tmp_path):
+def test_ensight_variables_keep_unusual_names(tmp_path):
     case = ensight(tmp_path)
     (tmp_path / "a.p2").rename(tmp_path / "my values")
     case.write_text(
@@ -180,11 +180,11 @@ def test_ensight_6_is_refused_and_measured_particles_are_named(tmp_path):
     case.write_text(text.replace("VARIABLE\n", "measured: a.mgeo\nVARIABLE\n"))
     assert "Not carried from EnSight: its measured particles" in read_noting(case)[1]
     case.write_text(text.replace("ensight gold", "ensight"))
-    with pytest.raises(SampleError, match="EnSight 6 format, whose values VTK misreads"):
+    with pytest.raises(SampleError, match="EnSight 6 format, which is not read"):
         simshard.read_run(case)
 
 
-def test_what_an_ensight_case_lacks_or_has_beyond_vtk_is_named(tmp_path):
+def test_what_an_ensight_case_lacks_or_has_unread_is_named(tmp_path):
     case = ensight(tmp_path)
     case.write_text(case.read_text().replace("TIME\n", "constant per part: area a.area\nTIME\n"))
     assert "Not carried from EnSight: its constant per part" in read_noting(case)[1]

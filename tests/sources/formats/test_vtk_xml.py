@@ -240,7 +240,7 @@ def test_values_as_other_writers_spell_them_are_the_same(tmp_path, data):
         (piece("", cells=array("connectivity", "0 1 3", "Int64")), "name points 0 to 3"),
         (piece("", cells=array("connectivity", f"0 1 {2**32}", "Int64")), "4,294,967,296, which"),
         (piece("", cells=" "), 'lack the array "connectivity"'),
-        (piece("").replace('Points="3"', f'Points="{10**15}"'), "more than the file holds"),
+        (piece("").replace('Points="3"', f'Points="{10**15}"'), "bytes cannot hold"),
         (piece("").replace("</Points>", ""), "not well-formed XML: mismatched tag"),
         (
             piece(array("p", "1 2 3")) + piece(array("p", "1 2 3 4 5 6", NumberOfComponents=2)),

@@ -20,7 +20,12 @@ from simshard.model.tree import Array, Node
 from simshard.model.wording import listed
 from simshard.sources.formats.adapters.ensight_case import Case, CaseLine, parse_case
 from simshard.sources.formats.adapters.ensight_files import CaseFiles, EnsightFile
-from simshard.sources.formats.adapters.ensight_geometry import BLOCK, EnsightPart, read_geometry
+from simshard.sources.formats.adapters.ensight_geometry import (
+    BLOCK,
+    GHOST,
+    EnsightPart,
+    read_geometry,
+)
 from simshard.sources.formats.damage import reporting_misfits
 from simshard.sources.formats.lazy_sample import LazySample, NameNote
 from simshard.sources.formats.vtk.parts import NamedMesh, tree_of_parts
@@ -30,6 +35,8 @@ _Parts = dict[int, EnsightPart]
 _COMPONENTS = {"scalar": [0], "vector": [0, 1, 2], "tensor sym": [0, 1, 2, 3, 5, 4]}
 _COMPONENTS["tensor asym"] = list(range(9))
 _NODES = "coordinates"
+# The NaN that VTK gives an undefined value, bit for bit, as stored samples have it.
+_UNDEFINED = np.uint32(0x7FC00001).view(np.float32)
 
 
 def read_ensight(path: Path, notes: list[str]) -> LazySample:
@@ -182,7 +189,8 @@ def _read_values(file: EnsightFile, item: CaseLine, parts: _Parts) -> dict[int, 
             what = f"the {count:,} {unit} of part {number}"
             sections.append((spans, _read_list(file, words[1:], len(components), count, what)))
         if any(values.size for _, values in sections):
-            found[number] = _placed(sections, ends[-1], components)
+            own = sum(count for kind, count in lists if not kind.startswith(GHOST))
+            found[number] = _placed(sections, ends[-1], components)[:own]
     return found
 
 
@@ -193,20 +201,20 @@ def _read_list(file: EnsightFile, options: list[str], width: int, count: int, wh
         with reporting_misfits(file.path.name):
             check_indices(rows, count, f"the partial values for {what}", "rows")
         given = file.floats(width * len(rows), what).reshape(width, -1)
-        values = np.full((width, count), np.nan, np.float32)
+        values = np.full((width, count), _UNDEFINED, np.float32)
         values[:, rows] = given
     else:
         undefined = file.floats(1, what)[0] if "undef" in options else None
         values = file.floats(width * count, what).reshape(width, count)
         if undefined is not None:
-            values[values == undefined] = np.nan
+            values[values == undefined] = _UNDEFINED
     file.end_list(what)
     return values
 
 
 def _placed(sections: list[tuple[list[range], Array]], count: int, components: list[int]) -> Array:
     """Return a row for each of `count` places, from lists of values for some ranges of them."""
-    whole = np.full((len(components), count), np.nan, np.float32)
+    whole = np.full((len(components), count), _UNDEFINED, np.float32)
     for spans, values in sections:
         for span, end in zip(spans, accumulate(map(len, spans)), strict=True):
             whole[:, span.start : span.stop] = values[components, end - len(span) : end]

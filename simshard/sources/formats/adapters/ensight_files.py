@@ -41,7 +41,7 @@ class EnsightFile(ABC):
 
     @abstractmethod
     def line(self) -> str:
-        """Read a line of free text."""
+        """Read a line of free text, with any spaces around it."""
 
     @abstractmethod
     def keywords(self) -> list[str]:
@@ -79,7 +79,9 @@ class EnsightFile(ABC):
     def end_list(self, what: str) -> None:
         """Raise `SampleError` unless a keyword or the end comes next, after the list `what`."""
         if surplus := self.surplus():
-            raise SampleError(f"{self.path.name} has {surplus:,} too many numbers for {what}")
+            raise SampleError(
+                f"{self.path.name} has more numbers than {what} need: {surplus:,} are left"
+            )
 
     def _too_few(self, found: int, count: int, what: str, is_last: bool) -> SampleError:
         cause = "is cut short, or does not fit its geometry: it has" if is_last else "has"
@@ -281,7 +283,7 @@ def _without_lengths(data: bytes, path: Path) -> bytes:
 
 
 def _decoded(line: bytes) -> str:
-    line = line.partition(b"\0")[0].strip()
+    line = line.partition(b"\0")[0].removesuffix(b"\n")
     try:
         return line.decode()
     except UnicodeDecodeError:

@@ -27,9 +27,11 @@ _TYPES = {
 }
 # The name that a variable gives the cells of a structured part.
 BLOCK = "block"
-_GHOST = "g_"
+# Before the type of elements that another part owns.
+GHOST = "g_"
 _HIDDEN = 2  # as VTK marks a point
 _MAX_HEADER_LINES = 6
+_NO_POINTS = np.empty((0, 3), np.float32)
 
 
 class _Elements(NamedTuple):
@@ -39,6 +41,10 @@ class _Elements(NamedTuple):
     rows: Ragged  # each element's points, or for polyhedra their faces, counted from 0
     faces: Ragged | None = None
 
+    @property
+    def is_ghost(self) -> bool:
+        return self.kind.startswith(GHOST)
+
 
 @dataclass
 class EnsightPart:
@@ -46,7 +52,7 @@ class EnsightPart:
 
     name: str
     num_points: int = 0
-    make_points: Callable[[], Array] = partial(np.empty, (0, 3), np.float32)
+    make_points: Callable[[], Array] = _NO_POINTS.copy
     shape: list[int] = field(default_factory=list)  # of a block
     elements: list[_Elements] = field(default_factory=list)
     point_marks: Fields = field(default_factory=dict)
@@ -56,7 +62,7 @@ class EnsightPart:
 
     @property
     def lists(self) -> list[tuple[str, int]]:
-        """Return the type and the length of each list of elements."""
+        """Return the type and the length of each list of elements, with ghosts last."""
         if self.cells_from:
             return self.cells_from.lists
         if self.shape:
@@ -70,17 +76,17 @@ class EnsightPart:
 
     @cached_property
     def cells(self) -> Cells:
-        """Return the cells, in the order of the file."""
+        """Return the cells in the order of the file, without the lists of ghosts."""
         if self.cells_from:
             return self.cells_from.cells
         if self.shape and self.num_points:
             return grid_cells(self.shape, self.points)
-        if not self.elements:
+        if not (elements := [own for own in self.elements if not own.is_ghost]):
             return Cells([])
-        kinds, counts = zip(*self.lists, strict=True)
-        codes = np.array([_TYPES[kind.removeprefix(_GHOST)] for kind in kinds], np.uint8)
-        rows = Ragged.joined([own.rows for own in self.elements])
-        faces = [own.faces for own in self.elements if own.faces]
+        kinds, counts = zip(*self.lists[: len(elements)], strict=True)
+        codes = np.array([_TYPES[kind] for kind in kinds], np.uint8)
+        rows = Ragged.joined([own.rows for own in elements])
+        faces = [own.faces for own in elements if own.faces]
 
         def polyhedra(ids: Array) -> tuple[Ragged, Ragged]:
             sizes = rows.sizes[ids]
@@ -119,7 +125,7 @@ def _read_header(file: EnsightFile) -> set[str]:
     """Return for which of "node" and "element" the lists begin with ids."""
     with_ids = set()
     for _ in range(_MAX_HEADER_LINES):
-        if found := re.fullmatch(r"(node|element)\s+id\s+(\w+).*", file.line().lower()):
+        if found := re.fullmatch(r"\s*(node|element)\s+id\s+(\w+).*\s*", file.line().lower()):
             with_ids |= {found[1]} if found[2] in ("given", "ignore") else set()
             if found[1] == "element":
                 return with_ids
@@ -135,16 +141,13 @@ def _read_unstructured(
         file.integers(count, f"the ids of the {what}")
     _read_points(file, part, f"the {what}")
     file.end_list(f"the {what}")
-    while (words := file.keywords()) and words[0].removeprefix(_GHOST) in _TYPES:
+    while (words := file.keywords()) and words[0].removeprefix(GHOST) in _TYPES:
         count = file.count(what := f"{words[0]} elements of {where}")
         if "element" in with_ids:
             file.integers(count, f"the ids of the {what}")
         part.elements.append(_read_elements(file, words[0], count, f"the {what}"))
         file.end_list(f"the {what}")
-    are_ghosts = [kind.startswith(_GHOST) for kind, _ in part.lists]
-    if any(are_ghosts):
-        counts = [count for _, count in part.lists]
-        part.cell_marks[GHOSTS] = np.repeat(np.array(are_ghosts, np.uint8), counts)
+    part.elements.sort(key=lambda own: own.is_ghost)
     return words
 
 
@@ -174,13 +177,13 @@ def _read_elements(file: EnsightFile, kind: str, count: int, what: str) -> _Elem
 
 def _read_block(file: EnsightFile, part: EnsightPart, options: list[str], where: str) -> list[str]:
     """Read a structured part, and return the keywords that follow."""
-    what = f"the block of {where}"
+    what = f"the nodes of {where}"
     shape, first = file.integers(3, what).astype(np.int64), np.zeros(3, np.int64)
     if "range" in options:
         first, last = file.integers(6, what).astype(np.int64).reshape(3, 2).T - 1
         shape = last - first + 1
     if shape.min() < 0:
-        raise SampleError(f"{file.path.name} gives {what} the shape {shape.tolist()}")
+        raise SampleError(f"{file.path.name} gives {where} the shape {shape.tolist()}")
     part.shape, part.num_points = shape.tolist(), math.prod(shape.tolist())
     if not part.num_points:
         pass

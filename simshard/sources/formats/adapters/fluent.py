@@ -17,13 +17,15 @@ import numpy as np
 
 from simshard.model.errors import AmbiguousError, Choice, SampleError
 from simshard.model.meshes.mesh import Mesh
+from simshard.model.meshes.sizes import SizeError, check_indices, check_rows
 from simshard.model.meshes.zones import tree_of
 from simshard.model.ordering import natural
 from simshard.model.tree import Array, Node
 from simshard.model.vtk.library import complaints_raised, vtk_module
 from simshard.model.wording import listed
+from simshard.sources.formats.damage import reporting_misfits
 from simshard.sources.formats.declared import declared_series
-from simshard.sources.formats.hdf5 import open_hdf5
+from simshard.sources.formats.hdf5 import check_written, objects_below, open_hdf5, values_of
 from simshard.sources.formats.lazy_sample import LazySample, NameNote, by_time
 from simshard.sources.formats.nested_arrays import texts_of
 from simshard.sources.formats.vtk.mesh import mesh_of
@@ -101,6 +103,8 @@ def _flow_time(data: Path) -> float:
 def _zones(case: Path, notes: list[str]) -> list[_FluentZone]:
     module = vtk_module("vtkIOFLUENTCFF", "Reading Fluent's files")
     with open_hdf5(case) as file:
+        with reporting_misfits(case.name):
+            _check_mesh(file["meshes/1"], case)
         cells, faces = (file[f"meshes/1/{kind}/zoneTopology"] for kind in ("cells", "faces"))
         ends = zip(
             cells["minId"][()].tolist(), cells["maxId"][()].tolist(), _names(cells), strict=True
@@ -128,6 +132,26 @@ def _zones(case: Path, notes: list[str]) -> list[_FluentZone]:
     return list(zip(meshes, spans, strict=True))
 
 
+def _check_mesh(mesh: h5py.Group, case: Path) -> None:
+    """Raise `SampleError` unless the arrays hold what the case counts, for which VTK makes room."""
+    counts = {kind: mesh.attrs[f"{kind[:-1]}Count"].item() for kind in ("nodes", "faces", "cells")}
+    for names, item in objects_below({(kind,): mesh[kind] for kind in counts}, case):
+        if is_array := isinstance(item, h5py.Dataset):
+            check_written(item)
+        what = f'the ids in "{"/".join(names)}"'
+        if "minId" in item.attrs and (ids := _span(item)):
+            check_indices(np.array([ids[0], ids[-1]]) - 1, counts[names[0]], what, names[0])
+            if names[1] in ("coords", "nodes", "c0", "c1"):
+                check_rows({item.name: item if is_array else item["nnodes"]}, len(ids), names[0])
+            if names[1] in ("c0", "c1"):  # where 0 is no cell
+                check_indices(values_of(item), counts["cells"] + 1, what, "cells")
+    for kind, name in (("nodes", "coords"), ("faces", "nodes")):
+        if counts[kind] > (found := sum(len(_span(own)) for own in mesh[kind][name].values())):
+            raise SizeError(f"it counts {counts[kind]:,} {kind}, and holds {found:,}")
+    if counts["cells"] > counts["faces"]:
+        raise SizeError(f"it counts {counts['cells']:,} cells, and {counts['faces']:,} faces")
+
+
 def _names(zones: h5py.Group) -> list[str]:
     return texts_of(zones["name"])[0].rstrip(";").split(";")
 
@@ -137,7 +161,7 @@ def _tree(
 ) -> Node:
     if data is None:
         return tree_of([mesh for mesh, _ in zones()], {}, time)
-    with open_hdf5(data) as file:
+    with open_hdf5(data) as file, reporting_misfits(data.name):
         on_cells = dict(_variables(file, "cells"))
         last = max(
             (_span(part).stop for own in on_cells.values() for part in own.values()), default=1
@@ -178,11 +202,11 @@ def _values(variable: h5py.Group, cells: range) -> Array | None:
     """Return a variable's values in one zone, or None if it has none there, as in a solid."""
     values = None
     for section in variable.values():
-        own = _span(section)
+        check_rows({section.name: section}, len(own := _span(section)), "cells")
         start, stop = max(own.start, cells.start), min(own.stop, cells.stop)
         if start < stop:
+            rows = values_of(section, slice(start - own.start, stop - own.start))
             if values is None:
-                values = np.full((len(cells), *section.shape[1:]), np.nan)
-            rows = section[start - own.start : stop - own.start]
+                values = np.full((len(cells), *rows.shape[1:]), np.nan)
             values[start - cells.start : stop - cells.start] = rows
     return values

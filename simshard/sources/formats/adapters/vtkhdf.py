@@ -7,10 +7,13 @@ from typing import Any
 import h5py
 import numpy as np
 
+from simshard.model.meshes.pieces import GHOSTS
 from simshard.model.tree import Node
 from simshard.model.vtk.library import complaints_raised, vtk_module
 from simshard.model.wording import listed
-from simshard.sources.formats.hdf5 import check_sources, objects_below, open_hdf5
+from simshard.sources.formats.adapters.vtkhdf_layout import checked_times
+from simshard.sources.formats.damage import reporting_misfits
+from simshard.sources.formats.hdf5 import check_written, objects_below, open_hdf5
 from simshard.sources.formats.lazy_sample import LazySample, NameNote, by_time
 from simshard.sources.formats.vtk.mesh import parts_of_object
 from simshard.sources.formats.vtk.parts import TIME_NAMES, time_among, tree_of_parts
@@ -22,15 +25,14 @@ def read_vtkhdf(path: Path, notes: list[str]) -> LazySample:
     """Find a file's times and the names of its arrays. VTK reads each step when it is wanted."""
     module = vtk_module("vtkIOHDF", "Reading VTKHDF files")
     names: set[str] = set()
-    times: list[float] = []
     with open_hdf5(path) as file:
-        # This also refuses a link or a virtual dataset that leads nowhere, which VTK fills in.
+        # This also refuses what leads nowhere or was never written, which VTK fills in.
         for above, item in objects_below({(): file["VTKHDF"]}, path):
             if isinstance(item, h5py.Dataset):
-                check_sources(item)
+                check_written(item)
                 names |= {above[-1]} if above[-2:-1] and above[-2] in _HOLDERS else set()
-                if above[-2:] == ("Steps", "Values") and not times:
-                    times = np.ravel(item).tolist()
+        with reporting_misfits(path.name):
+            times = checked_times(file["VTKHDF"])
         stated = file["VTKHDF"].get("FieldData", {})
         own_time = time_among(
             {name: np.asarray(stated[name]) for name in TIME_NAMES if name in stated}
@@ -48,12 +50,14 @@ def _tree(
         reader.SetFileName(str(path))
         reader.SetStep(step)
         reader.Update()
-    parts = list(parts_of_object(reader.GetOutputDataObject(0), "", notes))
+    with reporting_misfits(path.name):
+        parts = list(parts_of_object(reader.GetOutputDataObject(0), "", notes))
+        tree = tree_of_parts(parts, path.name, time)
     holders = (
         own for _, mesh, values in parts for own in (mesh.point_fields, mesh.cell_fields, values)
     )
-    if lost := names.difference(*holders):
+    if lost := names.difference([GHOSTS], *holders):
         notes.append(
             NameNote(f"Not carried, since VTK does not read them: {listed(sorted(lost))}.")
         )
-    return tree_of_parts(parts, path.name, time)
+    return tree
