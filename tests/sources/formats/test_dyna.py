@@ -293,6 +293,13 @@ def test_output_that_would_be_misread_is_refused(tmp_path, control, cause):
         read(moving(tmp_path, [0], **control))
 
 
+def test_a_damaged_count_of_names_is_refused_at_once(tmp_path):
+    model = Family(solids=[BRICK], npefg=1)
+    model.before_mesh = [10**9, 10**9, 1, 1]
+    with pytest.raises(SampleError, match="d3plot "):
+        read(model.write(tmp_path, [[0, CUBE]]))
+
+
 def test_an_adaptive_run_is_refused_and_not_cut_at_its_first_mesh(tmp_path):
     moving(tmp_path, [0])
     moving(tmp_path, [1], name="d3plotaa")

@@ -97,8 +97,8 @@ class Database:
 
     def _unread(self, what: str) -> SampleError:
         return SampleError(
-            f"{self.path.name} has {what}, which is not read. Write it without, or read it with "
-            "a `reader` of your own"
+            f"{self.path.name} is not read, since it has {what}. Have the solver write it without "
+            "that, or read it with a `reader` of your own"
         )
 
     def _read_geometry(self, piece: Piece) -> int:
@@ -111,8 +111,7 @@ class Database:
         # States may follow the mesh in one file, and a map leaves those on the disk.
         data = piece.read(0, size) if len(piece.sizes) > 1 else np.memmap(self.path, mode="r")
         plot._buffer = self._buffer(data)
-        # lasso loses its place at a title that is not UTF-8.
-        plot._buffer.read_text = partial(self._buffer(data).read_text, encoding="latin-1")
+        plot._buffer.read_text = partial(_text_in, data)
         plot._read_geometry_data = partial(_read_corners, plot)
         with self._calling_lasso():
             plot._parse_geometry()
@@ -146,6 +145,13 @@ class Database:
             logger.removeFilter(is_from_elsewhere)
 
 
+def _text_in(data: Array, start: int, length: int) -> str:
+    """Decode text for lasso, which loses its place at any but UTF-8, and reads on past the end."""
+    if start + length > len(data):
+        raise ValueError("it has less text than it claims")
+    return data[start : start + length].tobytes().decode("latin-1")
+
+
 def _read_corners(plot: Any) -> None:
     """Decode the connectivity. lasso would also skip room there for nodes that come later."""
     header = plot.header
@@ -167,6 +173,7 @@ def _unread_output(header: Any) -> Iterator[str]:
     kinds = {
         "FEMZIP's compression": words["nmmat"] == _FEMZIP,
         "the packed connectivity of DYNA3D": words["ndim"] < 4,
+        "an unknown form of the nodes' motion": words["iu"] not in (0, 1, 2),
         "a rigid road surface": words["ndim"] in (6, 7, 9),
         "rigid bodies without their nodes (DCOMP 5 or 6)": words["ndim"] == 8,
         "numbers of 8 bytes in single precision": words["filetype"] > 1000 and header.wordsize < 8,

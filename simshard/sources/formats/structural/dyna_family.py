@@ -1,5 +1,6 @@
 """Finds the files of an LS-DYNA `d3plot` family, and where its states lie in them."""
 
+import os
 import re
 from collections.abc import Iterator
 from itertools import count
@@ -10,6 +11,7 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
+from simshard.sources.mirror.folders import readable_start
 
 # In words of 4 or of 8 bytes: the type of file at 11, the version at 14, NDIM at 15, ICODE at 17.
 _CONTROL_WORDS = (
@@ -74,23 +76,25 @@ def cut_short(path: Path) -> SampleError:
 
 def family(path: Path) -> list[Path]:
     """Return the other files of the family that `path` begins, with those of adapted meshes."""
-    stems = "|".join(re.escape(first.name) for first in (path, *adapted_meshes(path)))
-    return sorted({*adapted_meshes(path), *_siblings(path, f"(?:{stems}){_NUMBER}")})
+    adapted = adapted_meshes(path)
+    stems = "|".join(re.escape(first.name) for first in (path, *adapted))
+    return sorted({*adapted, *_siblings(path, f"(?:{stems}){_NUMBER}")})
 
 
 def adapted_meshes(path: Path) -> list[Path]:
     """Return the first file of each later mesh of an adaptive run, such as `d3plotaa`."""
     found = []
     for other in _siblings(path, re.escape(path.name) + "[a-z]{2}"):
-        with other.open("rb") as file:
+        with readable_start(other).open("rb") as file:
             if other.name == f"{path.name}aa" or re.match(D3PLOT_MARK, file.read(256), re.S):
                 found.append(other)
     return found
 
 
 def _siblings(path: Path, pattern: str) -> list[Path]:
-    matches = re.compile(pattern).fullmatch
-    return sorted(file for file in path.parent.iterdir() if matches(file.name) and file.is_file())
+    # Names are matched before they become paths, since a flat folder may hold a whole campaign.
+    names = filter(re.compile(pattern).fullmatch, os.listdir(path.parent))  # noqa: PTH208
+    return sorted(file for file in map(path.with_name, names) if file.is_file())
 
 
 def pieces_of(path: Path, word: np.dtype) -> Iterator[Piece]:
