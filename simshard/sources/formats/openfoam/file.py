@@ -17,6 +17,7 @@ from simshard.sources.formats.references import (
     is_in_its_place,
     record_link,
 )
+from simshard.sources.mirror.folders import fetch
 
 _HEADER = re.compile(rb"(?:\s|//[^\n]*+|/\*.*?\*/)*+FoamFile\b", re.S)
 
@@ -87,7 +88,9 @@ class FoamFile:
 
     def _included(self, name: str, holder: Tokenizer | None) -> Tokenizer | None:
         name_here = _with_case(name, self._path)
-        path = file_at(wanted := self._path.parent / name_here)
+        wanted = self._path.parent / name_here
+        fetch(wanted, Path(f"{wanted}.gz"))
+        path = file_at(wanted)
         for looked_for in {wanted, path or wanted}:
             record_link(looked_for, name.startswith("/"))
         if not path:
