@@ -12,7 +12,7 @@ from pydantic import (
     model_validator,
 )
 
-from simshard.config.section import AS_TYPED, Finite, PathOrUrl, Section
+from simshard.config.section import AbsolutePath, Finite, OrUrl, Section
 from simshard.config.user_functions import UserFunction
 
 ColumnType = Literal["integer", "float", "text"]
@@ -69,7 +69,7 @@ class Parameters(Section):
 
     shorthand = "file"
 
-    file: Annotated[PathOrUrl | list[PathOrUrl] | None, AS_TYPED] = Field(
+    file: OrUrl[AbsolutePath | list[AbsolutePath] | None] = Field(
         default=None,
         description="A table with a row for each run, or several: CSV, TSV, xlsx, Parquet or JSON.",
     )

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, NoReturn
+from typing import Annotated, Any, ClassVar, NoReturn, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -20,6 +20,8 @@ from simshard.model.paths import is_url, local_path
 from simshard.model.urls import as_typed, path_for
 from simshard.model.wording import did_you_mean
 
+Paths = TypeVar("Paths")
+
 
 def _absolute(path: Path, info: ValidationInfo) -> Path:
     """Resolve a path against the configuration's folder, since a flow may run from anywhere."""
@@ -27,6 +29,8 @@ def _absolute(path: Path, info: ValidationInfo) -> Path:
 
 
 def _url_as_path(given: Any) -> Any:
+    if isinstance(given, list):
+        return list(map(_url_as_path, given))
     return path_for(given) if is_url(given) else given
 
 
@@ -70,9 +74,8 @@ BlockName = Annotated[str, AfterValidator(_check_block_name)]
 Names = Annotated[list[str], BeforeValidator(as_list)]
 Duration = Annotated[float, Field(gt=0, lt=1e9), BeforeValidator(seconds_in)]
 AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
-# A local path, or the path that stands for a URL. A key that takes one also needs `AS_TYPED`.
-PathOrUrl = Annotated[AbsolutePath, BeforeValidator(_url_as_path)]
-AS_TYPED = PlainSerializer(_as_json, when_used="json")
+# In place of any of these paths, the key takes a URL. It then holds the path that stands for it.
+OrUrl = Annotated[Paths, BeforeValidator(_url_as_path), PlainSerializer(_as_json, when_used="json")]
 Size = Annotated[ByteSize, AfterValidator(_check_size)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 

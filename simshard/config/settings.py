@@ -27,12 +27,11 @@ from simshard.config.operation import (
 from simshard.config.parameters import Range
 from simshard.config.schema import Problem
 from simshard.config.section import (
-    AS_TYPED,
     AbsolutePath,
     Duration,
     Finite,
     Names,
-    PathOrUrl,
+    OrUrl,
     Section,
     Size,
     as_list,
@@ -66,7 +65,7 @@ class Splits(Section):
     )
     seed: int = Field(default=0, description="The seed of the hash.")
     column: str | None = Field(default=None, description="A parameter that names each run's split.")
-    file: Annotated[PathOrUrl | None, AS_TYPED] = Field(
+    file: OrUrl[AbsolutePath | None] = Field(
         default=None, description="A JSON or YAML file with named lists of run ids."
     )
     lists: dict[SplitName, str] = Field(

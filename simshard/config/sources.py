@@ -14,7 +14,7 @@ from pydantic import (
 
 from simshard.config.parameters import Parameters
 from simshard.config.schema import Declaration
-from simshard.config.section import AS_TYPED, Finite, Names, PathOrUrl, Section, as_list
+from simshard.config.section import AbsolutePath, Finite, Names, OrUrl, Section, as_list
 from simshard.config.transforms import Transform
 from simshard.config.user_functions import UserFunction
 from simshard.model.urls import url_of
@@ -165,14 +165,14 @@ class SourceConfig(ReadOptions):
     # A URL that is refused may have a password in it.
     model_config = ConfigDict(hide_input_in_errors=True)
 
-    runs: Annotated[PathOrUrl, AS_TYPED] = Field(
+    runs: OrUrl[AbsolutePath] = Field(
         description="The runs' folder or URL, a simshard or PLAID dataset, or WebDataset shards."
     )
     pattern: Annotated[str, AfterValidator(_check_pattern)] = Field(
         default="*",
         description="Which entries of `runs` are runs, as in `case_*` or `geometry_*/load_*`.",
     )
-    shared_folders: Annotated[list[PathOrUrl], BeforeValidator(as_list), AS_TYPED] = Field(
+    shared_folders: Annotated[OrUrl[list[AbsolutePath]], BeforeValidator(as_list)] = Field(
         default=[], description="The folders outside `runs` from which runs may take raw data."
     )
     reader: UserFunction | None = Field(

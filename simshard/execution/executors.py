@@ -175,6 +175,8 @@ def _stop_despite_interrupts(executor: Executor) -> None:
 def _set_up_worker(is_forked: bool, functions: Any) -> None:
     """Call the initializer, and keep the constructor, or else the error, for `construct`."""
     global _constructor
+    # The other cores have workers of their own. point-cloud-utils reads this at its first call.
+    os.environ.setdefault("IGL_NUM_THREADS", "1")
     if is_forked:
         after_fork()
     try:

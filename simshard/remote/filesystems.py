@@ -49,8 +49,9 @@ _OPT_IN = "If it is one of webdataset's gopen schemes, and you trust it, pass go
 class FsspecStore(RemoteStore):
     """Reads files from any file system that fsspec knows, such as `s3://` or `zip://`."""
 
-    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
+    def __init__(self, url: str, options: Mapping[str, Any], advice: str = _CREDENTIALS) -> None:
         super().__init__(without_credentials(url))
+        self.advice = advice  # for when access is denied
         self._url, self._options = url, dict(options)
         self._opened: dict[int, tuple[Any, str, AbstractContextManager[Any]]] = {}
         retrying(self._connect)
@@ -61,11 +62,12 @@ class FsspecStore(RemoteStore):
         except ImportError as error:
             raise UsageError(f"{self.name} needs another package: {error}") from None
         except ValueError as error:
-            raise UsageError(f"fsspec cannot open {self.name}: {error}. {_OPT_IN}") from None
+            hint = f" {_OPT_IN}" if self.advice == _CREDENTIALS else ""
+            raise UsageError(f"fsspec cannot open {self.name}: {error}.{hint}") from None
         except (FileNotFoundError, MemoryError):
             raise
         except Exception as error:
-            raise _error_for(error, f"Opening {self.name} failed") from None
+            raise _error_for(error, f"Opening {self.name} failed", self.advice) from None
 
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_opened": {}}
@@ -110,9 +112,12 @@ class FsspecStore(RemoteStore):
         return []
 
     def list_files(self, path: str) -> list[ListedFile]:
-        with self._using(path) as (filesystem, root):
-            filesystem.invalidate_cache()
-            found = _find(filesystem, root)
+        try:
+            with self._using(path, "Listing") as (filesystem, root):
+                filesystem.invalidate_cache()
+                found = _find(filesystem, root)
+        except MissingError:
+            raise SimshardError(f"{self.name} cannot be listed. Check the bucket's name.") from None
         start = f"{root.rstrip('/')}/" if root else ""
         files = {"" if name == root else name.removeprefix(start): found[name] for name in found}
         return [
@@ -144,7 +149,7 @@ class FsspecStore(RemoteStore):
             return dict(filesystem.info(full))
 
     @contextmanager
-    def _using(self, path: str) -> Iterator[tuple[Any, str]]:
+    def _using(self, path: str, action: str = "") -> Iterator[tuple[Any, str]]:
         """Yield the file system and a file's path in it. An empty `path` is the URL's own file."""
         try:
             filesystem, root, lock = self._filesystem()
@@ -156,7 +161,8 @@ class FsspecStore(RemoteStore):
         except MemoryError:
             raise
         except Exception as error:
-            raise _error_for(error, f"Reading {path or 'a file'} from {self.name} failed") from None
+            action = action or f"Reading {path or 'a file'} from"
+            raise _error_for(error, f"{action} {self.name} failed", self.advice) from None
 
 
 def _find(filesystem: Any, root: str) -> dict[str, dict[str, Any]]:
@@ -194,7 +200,7 @@ class _BeyondEndError(SimshardError):
     """A range begins at the end of its file, or after it."""
 
 
-def _error_for(error: Exception, failure: str) -> SimshardError:
+def _error_for(error: Exception, failure: str, advice: str) -> SimshardError:
     """Return simshard's error for a file system's, without any URL's password or query.
 
     Each has exceptions of its own for an outage, so one is transient unless it is known not to be.
@@ -208,9 +214,9 @@ def _error_for(error: Exception, failure: str) -> SimshardError:
     if status == 416:
         return _BeyondEndError(message)
     if isinstance(error, PermissionError) or re.search("Credential|Authentication", kind):
-        return SimshardError(f"{message} {_CREDENTIALS}")
+        return SimshardError(f"{message} {advice}")
     if status:
-        return error_for_status(status, httpx2.Headers(), message, _CREDENTIALS)
+        return error_for_status(status, httpx2.Headers(), message, advice)
     return SimshardError(message) if isinstance(error, _PERMANENT) else TransientError(message)
 
 

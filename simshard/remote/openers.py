@@ -40,7 +40,8 @@ def store_and_path(url: str, opened: dict[str, RemoteStore]) -> tuple[RemoteStor
     `opened` has the stores so far, so that all URLs into a Hub repository get one commit.
     """
     if not url.lower().startswith("hf://"):
-        return FsspecStore(url, {}), ""
+        public = " For a public bucket, set FSSPEC_S3_ANON=true." if "s3://" in url else ""
+        return FsspecStore(url, {}, f"Check the credentials.{public}"), ""
     parts = url.split("/")
     repository = "/".join(parts[:5])
     if repository not in opened:

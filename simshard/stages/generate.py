@@ -208,7 +208,7 @@ def _build(
             for result in (r for r in to_read if r.staged and "stored_recipe" in r.run):
                 batch.file(".reading").write_bytes(result.run["id"].encode())
                 with _noting_changes([result]):
-                    reader.read(result, batch.file(".reading"))
+                    reader.read(result)
         batch.file(".reading").write_bytes(b"")
         # After the samples are in the part, since a reader may have mapped files into memory.
         changed = source.changed([run for run in runs if not (run["problem"] or run["stored"])])

@@ -52,7 +52,7 @@ class StoredRecipeReader(ExitStack):
         self._config, self._part, self._scratch = config, part, scratch
         self._builders: dict[str, SampleBuilder | None] = {}
 
-    def read(self, result: RunResult, progress: Path) -> None:
+    def read(self, result: RunResult) -> None:
         """Add that reading to the part and to the result, if there can be one."""
         name, built = result.run["stored_recipe"], None
         # The old recipe may not fit the files any more. Then nothing explains a loss.
@@ -62,7 +62,7 @@ class StoredRecipeReader(ExitStack):
         if not (builder := self._builders.get(name)):
             return
         with (
-            RunFetcher(builder.config, progress) as fetcher,
+            RunFetcher(builder.config) as fetcher,
             fetcher.on_disk(result.run) as run,
             Spool(self._scratch) as spool,
         ):

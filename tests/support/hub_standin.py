@@ -156,6 +156,17 @@ class Hub(Faults):
             server.shutdown()
             server.server_close()
 
+    def upload(self, name, folder, prefix=""):
+        """Commit a folder's files, and no others, to a private repository. Return its URL."""
+        files = {}
+        for file in sorted(path for path in folder.rglob("*") if path.is_file()):
+            data = files[path := prefix + file.relative_to(folder).as_posix()] = file.read_bytes()
+            if file.suffix in (*LFS_SUFFIXES, ".part"):
+                files[path] = hashlib.sha256(data).hexdigest()
+                self.blobs[files[path]] = data
+        self.repos.setdefault(name, Repo(private=True)).add("main", files)
+        return f"hf://datasets/{name}/{prefix}".rstrip("/")
+
     def serve(self, folder, ranges=True):
         self.sites.append((folder, ranges))
         return f"{self.url}/web/{len(self.sites) - 1}"

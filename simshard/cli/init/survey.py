@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from pydantic import BaseModel, Field
 
@@ -19,7 +19,7 @@ from simshard.cli.init.patterns import name_pattern
 from simshard.cli.init.problem import propose_problem
 from simshard.config.loader import validated
 from simshard.config.parameters import ColumnType
-from simshard.config.section import AS_TYPED, PathOrUrl
+from simshard.config.section import AbsolutePath, OrUrl
 from simshard.config.settings import Config
 from simshard.config.sources import ReadOptions, Samples, SourceConfig
 from simshard.model.errors import AmbiguousError, SampleError, SimshardError, UsageError, describe
@@ -46,7 +46,7 @@ class Survey(BaseModel):
     """
 
     config: Path
-    runs: Annotated[PathOrUrl, AS_TYPED]
+    runs: OrUrl[AbsolutePath]
     output: Path
     pattern: str
     num_runs: int

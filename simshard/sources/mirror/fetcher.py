@@ -5,12 +5,14 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple, Self
 from uuid import uuid4
 
 from simshard.codec.checksums import checksum_of_json
 from simshard.config.settings import Config
+from simshard.model.context import with_value
 from simshard.model.urls import url_of
 from simshard.sources.entries import Entry, Run, as_run, paths_of
 from simshard.sources.formats.references import within_runs
@@ -25,10 +27,14 @@ class _Fetch(NamedTuple):
     done: Future[None]
 
 
+_FETCHER: ContextVar["RunFetcher | None"] = ContextVar("fetcher", default=None)
+
+
 class RunFetcher(ExitStack):
     """Has a configuration's runs on the disk, one after another. Local ones are there already.
 
     The `progress` file is touched while the run at hand waits for its store, since that is no hang.
+    A fetcher inside the block of another touches that one's.
     """
 
     def __init__(self, config: Config, progress: Path | None = None) -> None:
@@ -40,8 +46,10 @@ class RunFetcher(ExitStack):
     def __enter__(self) -> Self:
         if index := self._config.mirror:
             self.enter_context(index)  # a worker has it only from here
-            name = checksum_of_json(str(self._progress or uuid4()))[:16]
-            self._folder = index.root / "runs" / name
+            outer, name = _FETCHER.get(), checksum_of_json(str(self._progress or uuid4()))[:16]
+            self._folder: Path = (outer._folder if outer else index.root / "runs") / name
+            self._progress = self._progress or (outer._progress if outer else None)
+            self.enter_context(with_value(_FETCHER, self))
             # A worker that was killed at the same work has left its files.
             shutil.rmtree(self._folder, ignore_errors=True)
             self.callback(shutil.rmtree, self._folder, ignore_errors=True)
@@ -109,7 +117,7 @@ class RunFetcher(ExitStack):
 
     def _show_progress(self, progress: Path, ended: threading.Event) -> None:
         while not ended.wait(min(1, self._config.read_timeout / 4)):
-            if self._at_hand and self._at_hand.is_downloading:
+            if any(own and own.is_downloading for own in (self._at_hand, self._config.mirror)):
                 with suppress(OSError):
                     progress.touch()
 

@@ -36,6 +36,7 @@ _LISTS = (
 PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".tif", ".tiff", ".webp", ".mp4", ".avi")
 _TEXTS = (".csv", ".tsv", ".json", ".yaml", ".yml", ".log", ".md", ".html", ".pdf", ".py", ".sh")
 _MAX_CACHED_BYTES = 100_000_000
+_SMALL_BYTES = 1_000_000
 _START_BYTES = 1 << 16
 _DOWNLOADS_AT_ONCE = 8
 _ONE_TIME = 1_000_000_000
@@ -125,18 +126,22 @@ class Mirror:
                 raise
 
     def _fetch(self, name: str) -> None:
-        self._save(name, self.path_of(name), is_cached=True)
+        is_small = self.listing.files[name].size <= _SMALL_BYTES
+        self.save(name, self.path_of(name), is_cached=is_small or name.lower().endswith(_LISTS))
 
     def start_of(self, path: Path) -> Path:
         """Return a file of the same name, elsewhere, with the first bytes of a listed one."""
         name = self.name_of(path)
         start = self.root / "starts" / checksum_of_json(name) / path.name
         if not start.exists():
-            self._save(name, start, is_cached=True, limit=_START_BYTES)
+            self.save(name, start, is_cached=True, limit=_START_BYTES)
         return start
 
-    def _save(self, name: str, target: Path, is_cached: bool, limit: int | None = None) -> None:
-        """Download a file. It gets its name only once it is whole and checked."""
+    def save(self, name: str, target: Path, is_cached: bool, limit: int | None = None) -> None:
+        """Download a file. It gets its name only once it is whole and checked.
+
+        What finding the runs needs `is_cached`, so that an idle ingest fetches nothing.
+        """
         from simshard.remote.downloads import SpoiltError
 
         file, partial = self.listing.files[name], self.root / f"{uuid4().hex}.partial"
@@ -215,7 +220,7 @@ class RunMirror(Mirror):
         if not self._index.lacks(fetched := self._index.path_of(name)):
             shutil.copyfile(fetched, target)
         elif f"{name}/".startswith(self._own):
-            self._save(name, target, is_cached=False)
+            self.save(name, target, is_cached=False)
         else:
             self._link(name, target)
         # The order of an upload says nothing of the order in which a solver wrote.
@@ -233,7 +238,7 @@ class RunMirror(Mirror):
                 with suppress(OSError):
                     target.hardlink_to(shared)
                     return
-                self._save(name, target, is_cached=False)
+                self.save(name, target, is_cached=False)
                 with suppress(OSError):
                     shared.hardlink_to(target)
         finally:
@@ -279,7 +284,7 @@ def read_fetched(path: Path, max_bytes: int) -> bytes:
     """Return a small file's bytes as `read_bytes` does, also if it is at a URL."""
     if (mirror := mirror_of(path)) and mirror.lacks(path):
         check_size(path, mirror.files_at(path)[""].size, max_bytes)
-        mirror.fetch([path])
+        mirror.save(mirror.name_of(path), path, is_cached=True)
     return read_bytes(path, max_bytes)
 
 

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
 from simshard.model.errors import log, retrying
@@ -34,7 +35,8 @@ class Listing:
 
     def _add(self, location: Path, path: str, files: list[ListedFile]) -> None:
         by_name = {file.path.removeprefix(f"{path}/" if path else ""): file for file in files}
-        folders = {name[:at] for name in by_name for at, char in enumerate(name) if char == "/"}
+        inner = {name.rpartition("/")[0] for name in by_name if is_plain(name)}
+        folders = {above for name in inner for above in accumulate(name.split("/"), "{}/{}".format)}
         unusable = []
         for name, file in by_name.items():
             if file.path == path and len(files) == 1:
