@@ -1,5 +1,6 @@
 """Executors, which run the heavy work in the calling thread or in a pool of processes."""
 
+import os
 import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress

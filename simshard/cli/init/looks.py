@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from simshard.checks.mesh import mesh_faults
 from simshard.cli.init.fetching import MAX_BYTES, fetch_if_small, files_of, size_of
@@ -13,7 +13,9 @@ from simshard.codec.blocks import Spool
 from simshard.config.settings import Config
 from simshard.config.sources import Times
 from simshard.model.meshes.zone_view import zones_in
-from simshard.model.tree import GLOBAL, Node, children, dtype_label, holds_fields, walk
+from simshard.model.schema import UNDEFINED
+from simshard.model.steps import StepKind
+from simshard.model.tree import GLOBAL, Node, child, children, dtype_label, holds_fields, walk
 from simshard.model.urls import url_of
 from simshard.model.wording import format_bytes, printable
 from simshard.sources.entries import Entry, as_run
@@ -39,6 +41,7 @@ class SurveyedRun(BaseModel):
     run: str
     formats: list[str]
     times: list[float]
+    step_kind: StepKind = Field(default="time", exclude=True)
     zones: dict[str, tuple[int, int]]  # its points and cells
     fields: dict[str, dict[str, str]]  # by holder and name, the dtype
     # By name, the keys of `checks.fields` without which the run would fail.
@@ -110,6 +113,7 @@ def _look_at(entry: Entry, config: Config, known_as: str | None) -> Look:
     surveyed = SurveyedRun(
         run=entry.id, formats=formats, times=times, zones={}, fields={}, allowances={}
     )
+    surveyed.step_kind = sample.step_kind
     for tree in data.values():
         for zone in zones_in(tree):
             surveyed.zones[printable(zone.path)] = zone.num_points, zone.num_cells
@@ -153,7 +157,10 @@ def _needed_allowances(data: dict[float, Node]) -> Iterator[tuple[str, str]]:
     for fault in mesh_faults(data):
         if fault["is_size"]:
             yield fault["path"].rpartition("/")[2], "allow_any_size"
-    for _, (name, value, _, _) in (item for tree in data.values() for item in walk(tree)):
+    for _, node in (item for tree in data.values() for item in walk(tree)):
+        name, value = node[:2]
         if value is not None and value.dtype.kind in "fc":
             tests = {"allow_nan": np.isnan, "allow_inf": np.isinf}
+            if child(node, UNDEFINED):  # the checks pass that
+                del tests["allow_nan"]
             yield from ((name, key) for key, test in tests.items() if test(value).any())

@@ -240,6 +240,8 @@ def _layout(config: Config, entries: list[Entry], looks: list[SurveyedRun]) -> s
     place = "the dataset" if is_plaid_dataset(config.runs) else files + pattern
     is_steady = config.times.last == 1 or all(len(look.times) == 1 for look in looks)
     kind = (", steady" if is_steady else ", transient") if looks[0].times else ""
+    if looks[0].step_kind != "time":
+        kind = f", by {looks[0].step_kind.replace('_', ' ')}"
     return f"{counted(len(entries), 'run')} in {place}{kind}"
 
 

@@ -266,7 +266,8 @@ def _times(surveyed: SurveyedRun) -> str:
         return "not known"
     first, last = format_time(times[0], times), format_time(times[-1], times)
     span = f"from {first} to {last}" if times[1:] else f"at {first}"
-    return f"{counted(len(times), 'step')}, {span}"
+    nouns = {"mode": "mode", "load_case": "load case", "frequency": "frequency step"}
+    return f"{counted(len(times), nouns.get(surveyed.step_kind, 'step'))}, {span}"
 
 
 def _by_type(types: Mapping[str, str]) -> str:

@@ -188,7 +188,7 @@ class RunMirror(Mirror):
 
     def __init__(self, root: Path, index: Mirror, own: list[Path]) -> None:
         super().__init__(root, index.listing)
-        self._index, self._shared = index, index.root / "shared"
+        self.index, self._shared = index, index.root / "shared"
         self._own = tuple(f"{index.name_of(path)}/" for path in own)
         self._linked: set[str] = set()
 
@@ -217,7 +217,7 @@ class RunMirror(Mirror):
         target = self.path_of(name)
         target.parent.mkdir(parents=True, exist_ok=True)
         target.unlink(missing_ok=True)
-        if not self._index.lacks(fetched := self._index.path_of(name)):
+        if not self.index.lacks(fetched := self.index.path_of(name)):
             shutil.copyfile(fetched, target)
         elif f"{name}/".startswith(self._own):
             self.save(name, target, is_cached=False)
@@ -294,6 +294,12 @@ def start_of(path: Path) -> Path | None:
     if mirror is None or path.suffix.lower() in (*PICTURES, *_TEXTS):
         return None
     return mirror.start_of(path)
+
+
+def listed_folder(folder: Path) -> Path:
+    """Return a folder that has all the entries of this one, though perhaps only as placeholders."""
+    mirror = mirror_of(folder)
+    return mirror.index.path_for(folder) if isinstance(mirror, RunMirror) else folder
 
 
 def scratch_beside(path: Path) -> Path | None:
