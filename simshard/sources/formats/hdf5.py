@@ -33,9 +33,14 @@ from simshard.sources.formats.references import confined_to, referred_file
 HDF5_MARK = rb"(.{512})*?\x89HDF\r\n\x1a\n"
 _MIN_LAZY_VALUES = 4096
 _MAX_VIRTUAL_DEPTH = 16
-_MAX_FILLED_BYTES = 256 << 20
+# A small file may claim this much, as a preallocated or sparse one does.
+_MAX_FILLED_BYTES, _MAX_EMPTY_LENGTH = 256 << 20, 1 << 20
 # How much of a dataset is read at once, and of all the datasets of a file.
 _MIN_SLAB_BYTES, _MAX_SLAB_BYTES = 1 << 20, 128 << 20
+
+
+class _UnwrittenError(SampleError):
+    """Some of the values that were asked for were never written."""
 
 
 @contextmanager
@@ -98,7 +103,7 @@ def check_written(dataset: h5py.Dataset, where: Any = ()) -> None:
             for own, size in zip(selection, dataset.shape, strict=True)
         )
         at = f" at [{part}]" if part.strip(":, ") else ""
-        raise SampleError(
+        raise _UnwrittenError(
             f'"{dataset.name}" in {file_of(dataset).name} has values that were never written{at}, '
             "as when a solver stops early. If they are meant to be zeros, create the dataset with "
             "a fill value of 0"
@@ -146,21 +151,37 @@ def _check_claim(dataset: h5py.Dataset, count: int) -> None:
         check_claimed_size(file_of(dataset), count, what, size / DEFLATE_RATIO)
 
 
+def checked_shape(dataset: h5py.Dataset) -> tuple[int, ...]:
+    """Return a dataset's shape, unless an axis has more steps or samples than its file can hold."""
+    shape: tuple[int, ...] = dataset.shape or ()
+    longest = max(shape, default=0)
+    if longest > _MAX_EMPTY_LENGTH and not (dataset.is_virtual or dataset.external):
+        check_claimed_size(
+            file_of(dataset), longest, f'rows of "{dataset.name}"', 1 / DEFLATE_RATIO
+        )
+    return shape
+
+
 def read_hdf5(path: Path, notes: list[str]) -> LazySample:
     """Open a file's datasets as named arrays, with its attributes and texts as constants.
 
-    A large dataset is read when it is wanted, and one step at a time.
+    A large dataset is read when it is wanted, and one step at a time. So is one that was not all
+    written, since `fields` or `times` may leave that part out.
     """
     with open_hdf5(path) as file:
         found = arrays_below({(): file}, path)
-        many = (n for n, own in found.arrays.items() if math.prod(own.shape) >= _MIN_LAZY_VALUES)
-        large = {n: item for n in many if (item := _below(file, n)).dtype.kind in "biufc"}
-        values = {
-            names: _LazyDataset(path, names, large[names], _MAX_SLAB_BYTES // len(large))
-            if names in large
-            else array.read(())
-            for names, array in found.arrays.items()
-        }
+        many = sum(math.prod(own.shape) >= _MIN_LAZY_VALUES for own in found.arrays.values())
+        slab_bytes = _MAX_SLAB_BYTES // max(many, 1)
+        values = {}
+        for names, array in found.arrays.items():
+            if math.prod(array.shape) < _MIN_LAZY_VALUES:
+                with suppress(_UnwrittenError):
+                    values[names] = array.read(())
+                    continue
+            if (dataset := _below(file, names)).dtype.kind in "biufc":
+                values[names] = _LazyDataset(path, names, dataset, slab_bytes)
+            else:
+                values[names] = array.read(())
         return found.sample_of(values, notes)
 
 
@@ -193,7 +214,7 @@ class _LazyDataset(LazyArray):
             self._slab = None  # freed before the next is read
             try:
                 self._slab = first, self._read(slice(first, first + self._depth))
-            except SampleError:  # perhaps for another of its steps, which may not be wanted
+            except _UnwrittenError:  # perhaps for another of its steps, which may not be wanted
                 return self._read(step)
         return np.array(self._slab[1][step - first])
 
@@ -208,7 +229,7 @@ def arrays_below(roots: dict[ArrayPath, Any], path: Path) -> ArrayFile:
     found = ArrayFile(path.name, {}, {})
     for names, item in objects_below(roots, path):
         if is_dataset := isinstance(item, h5py.Dataset):
-            found.arrays[names] = ArrayInFile(item.shape or (), partial(_values_or_none, item))
+            found.arrays[names] = ArrayInFile(checked_shape(item), partial(_values_or_none, item))
         attributes = item.attrs  # which are slow to list, even if there are none
         for key, value in attributes.items() if attributes else ():
             own = (*names[:-1], f"{names[-1]}_{key}") if is_dataset else (*names, key)

@@ -54,7 +54,8 @@ def is_stored(dataset: h5py.Dataset, selection: Selection) -> bool:
         return bool(dataset.id.get_storage_size())
     if (stored := _stored_chunks(dataset)) is None:
         return True
-    wanted = 1
+    wanted, rows = 1, selection[0]
+    stored = stored[slice(*stored[:, 0].searchsorted([rows[0] - chunks[0] + 1, rows[-1] + 1]))]
     for axis, (own, size) in enumerate(zip(selection, chunks, strict=True)):
         if own.step > size:
             touched = len(own)
@@ -116,7 +117,7 @@ def _external_bytes(dataset: h5py.Dataset) -> int:
 
 
 def _stored_chunks(dataset: h5py.Dataset) -> Array | None:
-    """Return the first index of each chunk that a dataset has, or None if it has them all.
+    """Return the first index of each chunk of a dataset in order, or None if it has them all.
 
     HDF5 goes through all chunks to answer even for one, so the answer is kept for the next sample.
     """
@@ -130,7 +131,9 @@ def _stored_chunks(dataset: h5py.Dataset) -> Array | None:
         else:
             starts: list[tuple[int, ...]] = []
             dataset.id.chunk_iter(lambda chunk: starts.append(chunk.chunk_offset))
-            known[name] = np.array(starts, np.int64).reshape(-1, dataset.ndim)
+            known[name] = np.asfortranarray(
+                np.reshape(sorted(starts), (-1, dataset.ndim)), np.int64
+            )
     return known[name]
 
 

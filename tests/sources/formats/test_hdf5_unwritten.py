@@ -34,6 +34,13 @@ def test_a_dataset_that_was_only_created_is_refused(file, shape):
         simshard.read_run(file.filename)
 
 
+@pytest.mark.parametrize(("shape", "axes"), [((10**12, 2), ["time", "x"]), ((10**6,) * 2, None)])
+def test_a_fill_value_does_not_let_a_small_file_claim_terabytes(file, shape, axes):
+    file.create_dataset("u", shape, "f8", chunks=(1, 2), fillvalue=0)
+    with pytest.raises(SampleError, match=r"a\.h5 .* claims 1,000,000,000,000"):
+        simshard.read_run(file.filename, schema={"u": {"axes": axes}} if axes else {})
+
+
 def test_a_scalar_without_a_value_is_left_out(file):
     file["u"] = [1, 2]
     file.create_dataset("info", (), "f8").attrs["nu"] = 3
@@ -98,9 +105,11 @@ def test_a_preallocated_file_loses_only_the_samples_that_were_never_written(stag
     assert len(simshard.open_dataset(stages.out)["train"]) == 3
 
 
-def test_the_steps_before_an_unwritten_one_can_be_chosen(stages, runs):
+@pytest.mark.parametrize("size", [8, 2000])
+def test_what_was_never_written_can_be_left_out(stages, runs, size):
     with h5py.File(runs / "a.h5", "w") as file:
-        file["time"] = np.arange(4.0)
-        file.create_dataset("u", (4, 2000), "f8", chunks=(1, 2000))[:3] = np.random.rand(3, 2000)
-    stages.ingest(times={"end": 2})
+        file["time"], file["points"] = np.arange(4.0), np.random.rand(size, 2)
+        file.create_dataset("u", (4, size), "f8", chunks=(1, size))[:3] = np.random.rand(3, size)
+        file.create_dataset("q", (size,), "f8")
+    stages.ingest(times={"end": 2}, fields={"exclude": ["q"]})
     assert simshard.open_dataset(stages.out)["train"][0].times == [0, 1, 2]

@@ -26,7 +26,10 @@ MORE = FOLDER.with_name("more_reader_faults")
 MORE_EXPECTED = json.loads((MORE / "expected.json").read_text())
 MORE_CAUSES = {"tecplot_repeated_time/a.dat": "several steps in a row at t=1"}
 # What is left out of a case that has its right values.
-MORE_NOTES = {"matlab_object/a.mat": "Not carried, being neither numbers nor text"}
+MORE_NOTES = {
+    "matlab_object/a.mat": "Not carried, being neither numbers nor text",
+    "netcdf_repeated_dimension/a.nc": "links",
+}
 
 
 @pytest.mark.parametrize("case", EXPECTED)

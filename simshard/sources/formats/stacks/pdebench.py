@@ -11,7 +11,7 @@ from simshard.model.errors import SampleError
 from simshard.model.meshes.grids import Grid, GridVariable
 from simshard.model.tree import Array
 from simshard.sources.formats.grids import gridded_sample
-from simshard.sources.formats.hdf5 import values_of
+from simshard.sources.formats.hdf5 import checked_shape, values_of
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.nested_arrays import constants_of
 from simshard.sources.formats.stacks.stack import Stack, numbered
@@ -66,7 +66,7 @@ def axis_stack(file: h5py.File) -> Stack:
             own = None if times is None else values_of(times)
         return _sample(arrays, axes, own, file.attrs, notes)
 
-    return Stack(numbered(1 if is_single else len(largest)), read)
+    return Stack(numbered(1 if is_single else checked_shape(largest)[0]), read)
 
 
 def seed_stack(file: h5py.File, members: list[str]) -> Stack:

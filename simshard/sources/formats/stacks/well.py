@@ -1,12 +1,14 @@
 """Reads the trajectories of a file in the format of The Well."""
 
 from functools import partial
+from pathlib import Path
 
 import h5py
 import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.meshes.grids import Boundary, Grid, GridVariable
+from simshard.sources.formats.damage import check_claimed_size
 from simshard.sources.formats.grids import gridded_sample
 from simshard.sources.formats.hdf5 import values_of
 from simshard.sources.formats.lazy_sample import LazySample
@@ -26,7 +28,9 @@ def is_well(file: h5py.File) -> bool:
 
 def well_stack(file: h5py.File) -> Stack:
     """Return the file's trajectories."""
-    return Stack(numbered(int(file.attrs["n_trajectories"])), partial(_trajectory, file))
+    count = int(file.attrs["n_trajectories"])
+    check_claimed_size(Path(file.filename), count, "trajectories")
+    return Stack(numbered(count), partial(_trajectory, file))
 
 
 def _trajectory(file: h5py.File, member: str, notes: list[str]) -> LazySample:

@@ -14,7 +14,7 @@ _LENGTH = (
 )
 _UNIT = rf"(?:\s*[(\[]\s*(?:{_LENGTH})\s*[)\]]|[ _,]+(?:{_LENGTH}))?"
 # As in `X`, `CoordinateX`, `x-coordinate`, `X [m]` and `x/c`.
-_CERTAIN = re.compile(rf"(?i)(?:coord(?:inate)?s?[ _]?)?([xyz])(?:[ _-]?coord\w*|/\w+|{_UNIT})")
+_CERTAIN = re.compile(rf"(?i)(?:coord(?:inate)?s?[ _]?)?([xyz])(?:/\w+|(?:[ _-]?coord\w*)?{_UNIT})")
 # `Y(OH)` is a mass fraction, and `Y(wall units)` is not.
 _DOUBTFUL = re.compile(r"(?i)(?:coord(?:inate)?[ _]?)?([xyz])\s*[(\[].*")
 _RADIUS = re.compile(rf"(?i)r(?:ad(?:ius)?)?(?:/\w+|{_UNIT})")
@@ -88,7 +88,7 @@ def _named(names: list[str], free: dict[int, str]) -> tuple[dict[str, int], set[
     for number, name in free.items():
         if (match := _DOUBTFUL.fullmatch(name)) and match[1].lower() not in named:
             named[match[1].lower()] = number
-            doubtful.add(number)
+            doubtful |= {number} - {0}  # a file starts with a coordinate
     return named, doubtful
 
 

@@ -18,7 +18,7 @@ _KEYWORD = re.compile(
 _NUMBERS = re.compile(rb"(?i)[\s,]*(?:[-+.0-9*]|nan|inf|$)")
 _QUOTED = r'"(?:[^"\\]|\\.)*"' + r"|'[^']*'"
 # A record that begins on the line of the one before it.
-_NEXT = re.compile(rf"(?i){_QUOTED}|\b(VARIABLES(?=\s*=)|ZONE(?=\s+\w+\s*=))")
+_NEXT = re.compile(rf"(?i){_QUOTED}|\b((?:VARIABLES|FILETYPE)(?=\s*=)|ZONE(?=[\s,]+\w+\s*=))")
 _SETTING = re.compile(rf"(AUXDATA\s+)?([\w.]+)\s*=\s*({_QUOTED}|\([^)]*\)|\[[^]]*\]|[^\s,]+)", re.I)
 _REMARK = re.compile(rf"({_QUOTED})|(?<=\s)#\s.*")
 _TAIL_BYTES = 4096

@@ -231,7 +231,7 @@ class Zone:
             is_clear = not fits_blocks_better(rows, judged or range(count), shape, cells)
         if not is_clear:
             raise self.error(
-                "does not say how its values are ordered. Give it a DATAPACKING"
+                "does not say how its values are ordered. Give it a DATAPACKING of POINT or BLOCK"
                 if self.size[0]
                 else f"has lines that do not hold one number for each of its {count} variables"
             )
