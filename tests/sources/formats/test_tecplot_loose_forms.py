@@ -70,7 +70,7 @@ def test_numbers_before_the_first_zone_line_are_a_zone(read):
     assert sample["b/VertexFields/p"].tolist() == [7]
 
 
-@pytest.mark.parametrize("shape", [(3, 1), (3, 2), (6, 5), (40, 1)])
+@pytest.mark.parametrize("shape", [(3, 1), (2, 2), (3, 2), (6, 5), (40, 1)])
 def test_blocks_in_lines_as_long_as_a_point_are_never_read_as_points(read, shape):
     x, y = (own.ravel() for own in np.meshgrid(*map(np.arange, shape)))
     columns, header = np.array([x, y + x, 100 + x * y]), HEADER + "ZONE I={} J={}\n".format(*shape)

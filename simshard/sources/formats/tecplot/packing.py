@@ -11,7 +11,7 @@ from simshard.model.tree import Array
 
 _HEAD_BYTES = 100_000
 # Scrambled points make a mesh of any real size many times as rough.
-_CLEARLY_SMOOTHER = 0.75
+_SMOOTHER, _FAR_ROUGHER = 0.75, 4
 
 
 def has_line_for_each_point(text: bytes, points: int, variables: int) -> bool:
@@ -26,13 +26,14 @@ def fits_blocks_better(
 ) -> bool:
     """Return whether values that lie in rows of a point's length may be blocks all the same.
 
-    They may if the variables `judged` then change less between neighbours. Neighbours are the
-    points of `cells`, counted from 1, or else those of a grid of `shape`, slowest axis first.
+    They may if the variables `judged` then change less between neighbours or, in a mesh too small
+    for that to tell, take fewer values. Neighbours are the points of `cells`, counted from 1, or
+    else those of a grid of `shape`, slowest axis first.
     """
 
     def roughness(columns: Array) -> float:
         total = 0.0
-        for column in (np.nan_to_num(columns[n], posinf=0, neginf=0) for n in judged):
+        for column in columns:
             scaled = column / (np.ptp(column) or 1)
             if cells is None:
                 steps = [np.diff(scaled.reshape(shape), axis=n) for n in range(len(shape))]
@@ -42,4 +43,16 @@ def fits_blocks_better(
             total += sum(np.square(step).sum() for step in steps)
         return total
 
-    return roughness(rows.reshape(rows.shape[::-1])) < _CLEARLY_SMOOTHER * roughness(rows.T)
+    def irregularity(columns: Array) -> tuple[int, int]:
+        coincident = len(rows) - np.unique(columns, axis=1).shape[1]
+        return coincident, sum(np.unique(column).size for column in columns)
+
+    by_block, by_point = (
+        np.nan_to_num(columns[list(judged)], posinf=0, neginf=0)
+        for columns in (rows.reshape(rows.shape[::-1]), rows.T)
+    )
+    as_blocks, as_points = roughness(by_block), roughness(by_point)
+    if as_blocks > _FAR_ROUGHER * as_points > 0:
+        return False
+    block, point = irregularity(by_block), irregularity(by_point)
+    return block < point or (block[0] == point[0] and as_blocks < _SMOOTHER * as_points)

@@ -148,7 +148,7 @@ class Zone:
     def _counts(self, found: int) -> tuple[int, int]:
         """Count its points and cells. Without `I` or `E`, the numbers `found` tell."""
         if self._element:
-            points, cells = self.size
+            points, cells = self.size[:2]
             if not self.size[1] and (width := self._connectivity_size(1)) and not self.on_cells:
                 cells = max(found - points * len(self._own), 0) // width
             return points, cells
