@@ -110,9 +110,6 @@ def check_written(dataset: h5py.Dataset, where: Any = ()) -> None:
         )
 
 
-check_sources = check_written
-
-
 def _is_written(dataset: h5py.Dataset, selection: Selection, depth: int = 0) -> bool:
     if not (wanted := math.prod(map(len, selection))):
         return True

@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from simshard.sources.formats.tecplot.records import records_of
+from simshard.sources.mirror.folders import listed_folder, readable_start
 
 _COMMENTS = re.compile(rb"(?:\xef\xbb\xbf|\s|#[^\n]*+)*+")
 _BEFORE_VARIABLES = rb"(?:TITLE|FILETYPE|DATASETAUXDATA\s+[\w.]+)\s*="
@@ -25,6 +26,7 @@ def is_tecplot(path: Path, head: bytes) -> bool:
 
 def file_type(path: Path) -> str | None:
     """Return a Tecplot file's `FILETYPE` in capitals, or None if the file is something else."""
+    path = readable_start(path)
     with path.open("rb") as file:
         if not is_tecplot(path, file.read(_HEAD_BYTES)):
             return None
@@ -48,7 +50,7 @@ def grid_files(path: Path) -> list[Path]:
 
 def grids_beside(path: Path) -> list[Path]:
     """Return the grid files in a file's folder."""
-    folder = path.absolute().parent
+    folder = listed_folder(path.absolute().parent)
     # A grid file may get its content after its name, which does not change the folder.
     names = _grid_names(folder, folder.stat().st_mtime_ns) or _grid_names.__wrapped__(folder, 0)
     return [path.with_name(name) for name in names]

@@ -15,6 +15,7 @@ from simshard.model.meshes.mesh import Fields, Mesh
 from simshard.model.meshes.zones import tree_of
 from simshard.model.tree import Array, Node, as_characters
 from simshard.model.wording import counted, listed
+from simshard.sources.formats.damage import reporting_misfits
 from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample
 from simshard.sources.formats.references import record_link
 from simshard.sources.formats.tecplot.coordinates import coordinates_among, names_a_coordinate
@@ -132,7 +133,8 @@ class _TecplotFile:
             values |= {f"{mesh.name}_{n}" if len(zones) > 1 else n: v for n, v in own.items()}
         if is_last:
             self.forget()
-        return tree_of(meshes, values, time)
+        with reporting_misfits(self.zones[0].path.name):
+            return tree_of(meshes, values, time)
 
     def _name(self, zone: Zone, step: list[Zone], number: int) -> str:
         """Return a zone's name, which must not change with time as its title often does."""
