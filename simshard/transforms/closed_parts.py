@@ -14,6 +14,7 @@ from simshard.model.tree import Array
 _CRACK = 0.01
 # Of an edge's length: how near another edge lies across a crack, and a corner that is the same.
 _ACROSS, _SAME_CORNER = 0.25, 0.1
+_EDGES = [0, 1, 1, 2, 0, 2]
 
 
 class ClosedParts(NamedTuple):
@@ -31,7 +32,7 @@ def closed_parts(points: Array, faces: Array) -> ClosedParts:
         faces, rim = _without_repeats(_welded(points, faces, rim)[faces], len(points))
     parts, openings = _groups(faces, len(points)), rim
     if rim.size and faces.shape[1] == 3:
-        parts, openings = _across_cracks(points, parts, rim)
+        parts, openings = _across_cracks(points, faces, parts, rim)
     is_closed = ~np.isin(parts, parts[openings])
     faces = faces[is_closed[faces[:, 0]]]
     return ClosedParts(faces, parts[faces[:, 0]], bool(is_closed[rim].any()))
@@ -63,7 +64,7 @@ def _keys(sides: Array, count: int) -> Array:
 
 def _rim(faces: Array, count: int) -> Array:
     """Return the rim of faces whose points are in order. The end of a line has its point twice."""
-    columns = [0, 1, 1, 2, 0, 2] if faces.shape[1] == 3 else [0, 0, 1, 1]
+    columns = _EDGES if faces.shape[1] == 3 else [0, 0, 1, 1]
     keys, counts = np.unique(_keys(faces[:, columns].reshape(-1, 2), count), return_counts=True)
     return np.column_stack(np.divmod(keys[counts % 2 == 1], count))
 
@@ -91,14 +92,14 @@ def _welded(points: Array, faces: Array, rim: Array) -> Array:
     return _groups(ends[np.column_stack([is_same.nonzero()[0], others[is_same]])], len(points))
 
 
-def _across_cracks(points: Array, parts: Array, rim: Array) -> tuple[Array, Array]:
+def _across_cracks(points: Array, faces: Array, parts: Array, rim: Array) -> tuple[Array, Array]:
     """Join the parts that only cracks divide. Return them, and the edges of real openings.
 
     An edge of a crack has another edge close beside it. Up to three short edges in a row need
     none: they are the end of a crack, or a missing triangle.
     """
     count, lengths = len(points), np.linalg.norm(np.diff(points[rim], axis=1)[:, 0], axis=1)
-    gaps, others = _nearest_edges(points[rim], lengths)
+    gaps, others = _nearest_edges(points[rim], lengths, _heights(points, faces, rim))
     whole = np.linalg.norm(np.ptp(points, axis=0))
     is_crack = gaps < np.minimum(_ACROSS * lengths, _CRACK * whole)
     links = np.column_stack([rim[is_crack, 0], rim[others[is_crack], 0]])
@@ -113,8 +114,23 @@ def _across_cracks(points: Array, parts: Array, rim: Array) -> tuple[Array, Arra
     return parts, rim[is_bare][is_opening]
 
 
-def _nearest_edges(edges: Array, lengths: Array) -> tuple[Array, Array]:
-    """Return how far each edge's middle is from the nearest other edge, and which that is."""
+def _heights(points: Array, triangles: Array, rim: Array) -> Array:
+    """Return the vector from each edge of the rim straight to the third corner of its triangle."""
+    keys = _keys(triangles[:, _EDGES].reshape(-1, 2), len(points))
+    order = np.argsort(keys)
+    rows = order[np.searchsorted(keys[order], _keys(rim, len(points)))]
+    third = triangles[rows // 3].sum(axis=1) - rim.sum(axis=1)
+    along, across = points[rim[:, 1]] - points[rim[:, 0]], points[third] - points[rim[:, 0]]
+    return np.asarray(
+        across - along * (np.vecdot(along, across) / np.vecdot(along, along))[:, None]
+    )
+
+
+def _nearest_edges(edges: Array, lengths: Array, heights: Array) -> tuple[Array, Array]:
+    """Return how far each edge's middle is from the nearest other edge, and which that is.
+
+    One that lies beyond the edge's own triangle does not count: a narrow ribbon is no crack.
+    """
     from scipy.spatial import KDTree
 
     middles = edges.mean(axis=1)
@@ -122,10 +138,11 @@ def _nearest_edges(edges: Array, lengths: Array) -> tuple[Array, Array]:
     found = KDTree(middles).query_ball_point(middles, (0.5 + _ACROSS) * lengths)
     one, other = np.repeat(np.arange(len(edges)), list(map(len, found))), np.concatenate(found)
     one, other = np.concatenate([one, other]), np.concatenate([other, one])
-    along, offsets = edges[other, 1] - edges[other, 0], middles[one] - edges[other, 0]
-    fractions = ((along * offsets).sum(axis=1) / lengths[other] ** 2).clip(0, 1)
-    gaps = np.linalg.norm(offsets - fractions[:, None] * along, axis=1)
-    gaps[one == other] = np.inf
+    along, offsets = edges[other, 1] - edges[other, 0], edges[other, 0] - middles[one]
+    offsets += along * (-np.vecdot(along, offsets) / lengths[other] ** 2).clip(0, 1)[:, None]
+    gaps, height = np.linalg.norm(offsets, axis=1), np.linalg.norm(heights, axis=1)[one]
+    is_beyond = np.vecdot(offsets, heights[one]) > 0.9 * height * np.maximum(gaps, height)
+    gaps[is_beyond | (one == other)] = np.inf
     order = np.lexsort([gaps, one])
     best = order[np.diff(one[order], prepend=-1) != 0]
     return gaps[best], other[best]

@@ -78,11 +78,11 @@ class Distance(BuiltIn):
 def _merged(named: list[Named], found: list[Faces], names: list[str]) -> _Target:
     check_has_faces(found, names)
     rows, are_apart = [], []
-    for (zone, patches), faces in zip(named, found, strict=True):
-        for block in faces.blocks:
+    for (zone, patches), own in zip(named, found, strict=True):
+        for block in own.blocks:
             rows.append(pieces := _flat_pieces(zone.points, block))
             # Shells get points of their own, since a fin would make the solids below it open.
-            is_shell = (faces.cells[block.ids] < 0) & (patches is None)
+            is_shell = (own.cells[block.ids] < 0) & (patches is None)
             is_shell = np.repeat(is_shell, len(pieces.sizes) // len(block.ids))
             are_apart.append(np.repeat(is_shell, pieces.sizes))
     corners, offsets = Ragged.joined(rows)
@@ -98,7 +98,7 @@ def _merged(named: list[Named], found: list[Faces], names: list[str]) -> _Target
         faces = _triangles(points, Ragged(indices, offsets))
     else:
         faces = indices.reshape(len(sizes), -1)
-    if not faces.size:
+    if not (faces := faces[np.diff(np.sort(faces)).all(axis=1)]).size:
         raise SampleError(f"the faces of {', '.join(names)} have collapsed to nothing")
     return _Target(points, faces, closed_parts(points, faces))
 
@@ -127,7 +127,7 @@ def _field(zone: ZoneView, location: str, target: _Target) -> Array:
         if (axis := flat_axis([zone])) is None:
             raise SampleError(f'the distance to lines needs a flat mesh, and "{zone.path}" is not')
         # Lines are drawn out to walls on both sides of their plane, which becomes z = 0.
-        height = np.linalg.norm(np.diff(corners[faces], axis=1), axis=-1).mean() or 1
+        height = np.linalg.norm(np.diff(corners[faces], axis=1), axis=-1).mean()
         faces, closed = (_walls(lines, len(corners)) for lines in (faces, closed))
         corners = np.concatenate([_at_height(corners, axis, z) for z in (-height, height)])
         points, parts = _at_height(points, axis, 0), np.repeat(parts, 2)
@@ -143,7 +143,8 @@ def _at_height(points: Array, axis: int, z: float) -> Array:
 
 def _walls(lines: Array, count: int) -> Array:
     """Return two triangles for each line, to the copies of its points that are `count` later."""
-    return (lines[:, [0, 1, 1, 0, 1, 0]] + count * np.array([0, 0, 1, 0, 1, 1])).reshape(-1, 3)
+    corners: Array = lines[:, [0, 1, 1, 0, 1, 0]] + count * np.array([0, 0, 1, 0, 1, 1])
+    return corners.reshape(-1, 3)
 
 
 def _poly_data(points: Array, faces: Ragged) -> Any:

@@ -106,6 +106,16 @@ def test_an_open_surface_has_no_inside(kind):
     assert measured(OPEN[kind]()).min() >= 0
 
 
+def test_the_wall_of_a_case_that_is_one_thin_cell_thick_is_no_crack():
+    probes = np.array([[0.5, 1e-4, 5e-4], [1e-4, 1e-4, 5e-4], [0.5, 0.5, 5e-4]])
+    close(measured(cube()[:128] * [1, 1, 1e-3], probes), [1e-4, 1e-4, 0.5])
+
+
+def test_a_surface_that_has_collapsed_is_refused():
+    with pytest.raises(SampleError, match="collapsed to nothing"):
+        measured(cube()[:3, [0, 1, 1]])
+
+
 def test_two_bodies_may_share_a_wall():
     faces = np.concatenate([cube(), moved(cube(), np.s_[..., 0], 1)])
     probes = PROBES[:400] * [2, 1, 1]

@@ -28,7 +28,7 @@ _SLANTED_SIDES = {
     "PENTA": [[1, -1, -1, 0]],
 }
 # The powers of x, y and z that a cell has beyond the second degree. Fewer nodes take the start.
-_HIGHER_POWERS = {
+_HIGHER_POWERS: dict[str, list[tuple[int, ...]]] = {
     "QUAD": [(2, 1), (1, 2), (2, 2)],
     "PYRA": [(1, 1, -1), (2, 1, -1), (1, 2, -1), (2, 2, -2)],
     "PENTA": [
@@ -96,7 +96,7 @@ class ReferenceCell:
         """Return the positions, with those that are just outside moved onto the boundary."""
         at = at.clip(0, 1)
         if self._shape == "PYRA":
-            return np.minimum(at, at[2])
+            return np.asarray(np.minimum(at, at[2]))
         for is_summed in self._sides[:, 1:] != 0:
             at[is_summed] /= np.maximum(at[is_summed].sum(axis=0), 1)
         return at
