@@ -8,7 +8,7 @@ from typing import Any
 from simshard.model.errors import SampleError
 from simshard.model.meshes.grids import Grid, GridVariable
 from simshard.model.meshes.mesh import COMPONENT_NAMES
-from simshard.model.meshes.named_arrays import NamedArrays
+from simshard.model.meshes.named_arrays import NamedArrays, checked_times
 from simshard.model.noted_units import note_axes, note_units
 from simshard.model.schema import CELL, COMPONENT, POINT, TIME
 from simshard.sources.formats.cf.coordinates import along_marked_axes, bounds_in, directions_in
@@ -121,6 +121,9 @@ def _as_named(
     dataset: Any, time: str | None, meshes: list[Topology], texts: dict[str, Any]
 ) -> LazySample:
     """Put each variable on its mesh, or on a grid of its dimensions. `texts` gets the others."""
+    times = dataset[time].values if time else None
+    if times is not None:
+        checked_times(times, "time")  # since fields without a step may claim axes of any length
     bounds, directions = bounds_in(dataset), directions_in(dataset)
     grids: dict[frozenset[str], Grid] = {}
     others: dict[str, GridVariable] = {}
@@ -153,7 +156,6 @@ def _as_named(
         on_a_grid |= any(name in mesh.locations for mesh in meshes)
         if name in dataset.dims and name != time and not on_a_grid and name not in texts:
             others[name] = _variable(dataset[name].variable, None, [])
-    times = dataset[time].values if time else None
     return gridded_sample(times, list(grids.values()), others, [mesh.mesh for mesh in meshes])
 
 

@@ -45,6 +45,8 @@ class ZarrStore:
         if isinstance(root, zarr.Group):
             items |= dict(sorted(root.members(max_depth=None)))
         self.path = path
+        self._stored: dict[str, StoredChunks] = {}
+        self._zeros: list[str] = []  # the arrays whose absent chunks are zeros
         self.groups = {name: item for name, item in items.items() if isinstance(item, zarr.Group)}
         self.arrays = {name: item for name, item in items.items() if name not in self.groups}
         for name, array in self.arrays.items():
@@ -75,8 +77,8 @@ class ZarrStore:
         self._check_size(counts, sum(sum(own.values()) for own in files.values()))
         gaps = [n for n, count in counts.items() if count and self.arrays[n].dtype.kind in "biufc"]
         zeros = [name for name in gaps if _omits_zeros(self.arrays[name], files[name])]
-        if zeros:
-            self._check_last_step(stored, zeros)
+        self._stored, self._zeros = stored, zeros
+        self._check_last_step()
         advice: list[str] = []
         if shown := [name for name in zeros if math.prod(stored[name].shape) > 1]:
             advice.append(
@@ -113,23 +115,39 @@ class ZarrStore:
                 f'"{name}" that it has no chunks for, and holds only {stored_bytes:,} bytes'
             )
 
-    def _check_last_step(self, stored: Mapping[str, StoredChunks], zeros: list[str]) -> None:
-        """Raise `SampleError` if no field has a chunk at the last time, as when a solver dies."""
-        lists = {own.shape for name, own in stored.items() if name.rpartition("/")[2] in TIME_NAMES}
-        ends = {}
-        for name, own in stored.items():
-            names = _dimensions(self.arrays[name])
-            axes = [axis for axis, key in enumerate(names) if str(key).lower() in TIME_NAMES]
-            if own.shape[1:] and (axes or (not names and own.shape[:1] in lists)):
-                axis = next(iter(axes), 0)
-                end = (own.indices[:, axis].max(initial=-1) + 1) * own.chunk[axis]
-                ends[name] = end, own.shape[axis]
-        cut = [name for name in zeros if name in ends and ends[name][0]]
-        if cut and all(end < steps for end, steps in ends.values()):
-            end, steps = ends[cut[0]]
+    def check_sample(self, axis: str | int, index: int) -> None:
+        """Raise `SampleError` if no field has a chunk at one sample's index of an axis."""
+        axes = {}
+        for name, own in self._stored.items() if self._zeros else ():
+            if isinstance(axis, int) and axis < len(own.shape):
+                axes[name] = axis
+            elif axis in (names := _dimensions(self.arrays[name])):
+                axes[name] = names.index(str(axis))
+        self._check_reached(axes, index, f"sample {index}")
+
+    def _check_last_step(self) -> None:
+        lists = {o.shape for name, o in self._stored.items() if name.split("/")[-1] in TIME_NAMES}
+        axes = {}
+        for name, own in self._stored.items():
+            names = _dimensions(self.arrays[name]) or ["time" if own.shape[:1] in lists else ""]
+            if times := [axis for axis, key in enumerate(names) if str(key).lower() in TIME_NAMES]:
+                axes[name] = times[0]
+        self._check_reached(axes, -1, "the last step")
+
+    def _check_reached(self, axes: Mapping[str, int], index: int, what: str) -> None:
+        """Refuse an index at which all fields would be zeros for lack of chunks, unlike elsewhere.
+
+        A solver that dies leaves that in a store whose whole shape was given at the start.
+        """
+        fields = {name: own for name in axes if (own := self._stored[name]).shape[1:]}
+        for name, (shape, chunk, indices) in fields.items():
+            axis = axes[name]
+            if (indices[:, axis] == index % max(shape[axis], 1) // chunk[axis]).any():
+                return
+        if cut := [name for name in self._zeros if name in fields and len(fields[name].indices)]:
             raise SampleError(
-                f'{self.path.name} is cut short: "{cut[0]}" has chunks for {end} of its {steps} '
-                f"steps, and no field has the last. If those steps are all zeros, {_REMEDY}"
+                f"{self.path.name} is cut short: {what} of {listed(cut)} was never written. If it "
+                f"is all zeros, {_REMEDY}"
             )
 
 
@@ -154,12 +172,15 @@ def unlabelled_arrays(path: Path) -> ArrayFile | None:
         names = tuple(filter(None, name.split("/")))
         found.attributes.update({(*names, key): value for key, value in group.attrs.items()})
     for name, array in store.arrays.items():
-        read = partial(_read, name, array, unwritten.get(name))
+        read = partial(_read, store, name, unwritten.get(name))
         found.arrays[tuple(name.split("/"))] = ArrayInFile(array.shape, read)
     return found
 
 
-def _read(name: str, array: Any, stored: StoredChunks | None, index: Index) -> Any:
+def _read(store: ZarrStore, name: str, stored: StoredChunks | None, index: Index) -> Any:
+    array = store.arrays[name]
+    if index and isinstance(position := index[-1], int):
+        store.check_sample(len(index) - 1, position)
     values = array[index]
     if stored is None:
         return values

@@ -173,10 +173,20 @@ def test_a_lost_zarr_chunk_is_nan_unless_it_may_be_zeros(tmp_path, version, labe
 @STORES
 def test_a_zarr_store_without_its_last_step_is_refused(tmp_path, version, labelled):
     path = zarr_store(tmp_path / "a.zarr", [ROW, ROW, ZEROS], version, labelled)
-    with pytest.raises(SampleError, match=r'"u" has chunks for 2 of its 3 steps'):
+    with pytest.raises(SampleError, match="the last step of u was never written"):
         simshard.read_run(path)
     zarr_store(path, [ROW, ROW, ZEROS], version, labelled, omits=False)
     assert_array_equal(simshard.read_run(path)["u", 3], ZEROS)
+
+
+@pytest.mark.parametrize("names", [["case", "x"], None])
+def test_a_sample_that_no_zarr_chunk_holds_is_quarantined(stages, runs, names):
+    values = np.float32([ROW, ZEROS, ROW + 1])
+    group = zarr.open_group(runs / "a.zarr", mode="w")
+    group.create_array("u", data=values, chunks=(1, 64), dimension_names=names)
+    result = stages.ingest(samples={"axis": 0})
+    (lost,) = result.quarantined
+    assert (result.added, "sample 1 of u was never written" in lost.reason) == (2, True)
 
 
 def test_a_zarr_array_that_claims_far_more_than_its_chunks_is_refused(tmp_path):

@@ -22,6 +22,9 @@ from simshard.sources.formats.zarr_store import ZarrStore
 
 # In a dataset's `encoding`: the notes for each sample that is read from it.
 NOTES = "simshard_notes"
+# In a dataset's `encoding`: a function of a dimension and an index, which refuses a sample there
+# that was never written.
+CHECK_SAMPLE = "simshard_check_sample"
 _AS_STORED = dict.fromkeys(
     ["mask_and_scale", "decode_times", "decode_timedelta", "decode_coords", "cache"], False
 )
@@ -81,7 +84,7 @@ def _open_zarr(xarray: Any, path: Path) -> tuple[dict[str, Any], list[str]]:
     unwritten, advice = store.unwritten()
     odd = store.unlabelled()
 
-    class Labelled(xarray.backends.ZarrStore):  # type: ignore[misc, name-defined]
+    class Labelled(xarray.backends.ZarrStore):  # type: ignore[misc]
         def array_keys(self) -> tuple[str, ...]:
             folder = self.zarr_group.path
             return tuple(k for k in super().array_keys() if f"{folder}/{k}".lstrip("/") not in odd)
@@ -91,6 +94,7 @@ def _open_zarr(xarray: Any, path: Path) -> tuple[dict[str, Any], list[str]]:
         backend = Labelled.open_group(path.absolute(), mode="r", group=group, consolidated=False)
         with reporting_damage(path.name, ValueError):  # such as two lengths of one dimension
             groups[group] = xarray.open_dataset(backend, engine="store", **_AS_STORED)
+        groups[group].encoding[CHECK_SAMPLE] = store.check_sample
     for name, variable in _variables(groups):
         if name in unwritten:
             variable.encoding[STORED] = variable.dims, unwritten[name]

@@ -24,7 +24,7 @@ _APPLIED = {*_PACKING, *_MARKERS, *_LIMITS, "_Unsigned"}
 
 def decoded(dataset: Any, index: Mapping[str, int], notes: list[str]) -> Any:
     """Read a dataset's numbers. `index` is where it was taken from a file with more dimensions."""
-    xarray, dataset, changed = sys.modules["xarray"], dataset.copy(), {}
+    xarray, dataset, changed = sys.modules["xarray"], dataset.copy(), dict[str, Any]()
     for name, variable in dataset.variables.items():
         if variable.dtype.kind not in "iuf" or (raw := variable.values).dtype.hasobject:
             continue

@@ -10,6 +10,7 @@ from simshard.model.errors import SampleError
 from simshard.model.wording import listed
 from simshard.sources.formats.cf.coordinates import directions_in
 from simshard.sources.formats.cf.dimensions import time_dimensions
+from simshard.sources.formats.cf.opening import CHECK_SAMPLE
 from simshard.sources.formats.labelled import sample_of_groups
 from simshard.sources.formats.lazy_sample import LazySample
 from simshard.sources.formats.stacks.by_group import guess_groups, matching_groups, shared_names
@@ -50,6 +51,8 @@ def labelled_stack(groups: dict[str, Any], rule: Samples, path: Path) -> Stack:
         )
 
     def read(member: str, notes: list[str]) -> LazySample:
+        if check := groups[""].encoding.get(CHECK_SAMPLE):
+            check(dimension, int(member))
         return sample_of_groups(groups, path, notes, {str(dimension): int(member)})
 
     return Stack(numbered(sizes[dimension]), read)
