@@ -186,6 +186,15 @@ def test_a_thermal_file_has_no_displacement(tmp_path):
     assert (sample["heat_flux"] == flux).all()
 
 
+def test_layered_temperatures_and_midside_nodes_of_shells_are_named_as_left_out(tmp_path):
+    model = Family(shells=[[1, 2, 3, 4, 1]], it=3, iv=1, nel48=1)
+    model.after_numbers = [1, 5, 6, 7, 8]
+    sample, notes = read_noting(model.write(tmp_path, [[1, CUBE, np.zeros(48), np.ones(24)]]))
+    assert (sample["velocity"] == 1).all()
+    assert "temperature" not in sample
+    assert "node temperature, the midside nodes of shells" in notes
+
+
 def test_a_file_that_holds_displacements_keeps_them(tmp_path):
     path = Family(solids=[BRICK], iu=2).write(tmp_path, [[1, np.full(24, 0.25)]])
     assert (read(path)["displacement"] == 0.25).all()

@@ -56,10 +56,10 @@ def undeformed_mesh(geometry: Fields) -> Mesh:
 def _blocks(geometry: Fields, kind: str, first: int) -> Iterator[CellBlock]:
     """Yield one kind's elements, each as the first shape whose repeated nodes it has."""
     nodes = geometry[f"element_{kind}_node_indexes"]
-    left = np.ones(len(nodes), bool)
+    left: Array = np.ones(len(nodes), bool)
     last_two = geometry.get(f"element_{kind}_node10_extra_node_indexes")
     if last_two is not None:
-        left = (last_two < 0).all(axis=1)
+        left = np.asarray((last_two < 0).all(axis=1))
         tetrahedra = np.hstack([nodes, last_two])[~left]
         _check_midside_nodes(geometry["node_coordinates"], tetrahedra)
         yield CellBlock("TETRA_10", first + np.flatnonzero(~left), tetrahedra)
