@@ -20,7 +20,9 @@ from simshard.config.user_functions import UserFunction
 from simshard.model.urls import url_of
 
 SeriesKind = Literal["time", "parts", "decimal", "numbered", "ranks", "restart"]
-OptionalFormat = Literal["ensight", "matlab", "netcdf", "stl", "tecplot", "vtkhdf", "zarr"]
+OptionalFormat = Literal[
+    "ansys", "calculix", "dyna", "ensight", "matlab", "netcdf", "stl", "tecplot", "vtkhdf", "zarr"
+]
 
 
 def _check_pattern(pattern: str) -> str:
@@ -128,8 +130,8 @@ class ReadOptions(Section):
     formats: Annotated[list[OptionalFormat], BeforeValidator(_in_lower_case)] = Field(
         default=[],
         description=(
-            "The optional formats to read beside other results: ensight, matlab, netcdf, stl, "
-            "tecplot, vtkhdf or zarr."
+            "The optional formats to read beside other results: ansys, calculix, dyna, ensight, "
+            "matlab, netcdf, stl, tecplot, vtkhdf or zarr."
         ),
     )
     samples: Annotated[Samples | None, BeforeValidator(_one_or_rule)] = Field(

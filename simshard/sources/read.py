@@ -23,6 +23,7 @@ from simshard.model.tree import Node
 from simshard.model.wording import printable
 from simshard.sources.choosing import FieldSelector, chosen_times
 from simshard.sources.entries import run_id
+from simshard.sources.formats.damage import reporting_misfits
 from simshard.sources.formats.lazy_sample import Advice, LazySample, Step, with_missing_globals
 from simshard.sources.formats.references import confined_to, record_link
 from simshard.sources.notes import with_notes, without_paths_in_notes
@@ -59,8 +60,8 @@ def read_run(
         What the run's numbered files and repeated times are, such as "time" or "parts": for all, or
         by pattern. See `docs/sources.md`.
     formats : list of str, optional
-        The optional formats to read beside the others: "ensight", "matlab", "netcdf", "stl",
-        "tecplot", "vtkhdf" or "zarr".
+        The optional formats to read beside the others: "ansys", "calculix", "dyna", "ensight",
+        "matlab", "netcdf", "stl", "tecplot", "vtkhdf" or "zarr".
     shared_folders : list of str or path-like, optional
         The folders from which the run may take raw data, such as an OpenFOAM `#include`, beside its
         own. A result in one of the formats, such as a shared mesh, may lie anywhere.
@@ -186,7 +187,8 @@ def naming_file(path: Path, before: str = "in ") -> Iterator[None]:
 def blaming(path: Path) -> Iterator[None]:
     """Turn the errors that a malformed file causes in a parser into a `SampleError`."""
     try:
-        yield
+        with reporting_misfits(path.name):
+            yield
     except SimshardError:
         raise
     except _MALFORMED as error:

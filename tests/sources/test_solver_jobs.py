@@ -127,7 +127,7 @@ def test_a_rst_that_was_never_written_is_an_error(content, tmp_path):
     np.savez(tmp_path / "result.npz", points=np.eye(2), p=[1.0, 2.0])
     (tmp_path / "file.rst").write_bytes(content)
     with pytest.raises(SampleError, match=r"file\.rst is"):
-        simshard.read_run(tmp_path)
+        simshard.read_run(tmp_path, formats=["ansys"])
 
 
 def test_numbered_jobs_in_one_run_are_joined_only_as_declared(tmp_path):
@@ -159,3 +159,15 @@ def test_modes_are_never_joined_with_times(tmp_path):
     with pytest.raises(AmbiguousError) as asked:
         simshard.read_run(tmp_path / "b", series="time")
     assert [choice.meaning for choice in asked.value.choices] == ["parts of one model, each a zone"]
+
+
+@pytest.mark.parametrize("solver", [calculix, ansys, dyna])
+def test_a_job_beside_its_export_is_read_only_if_formats_lists_it(solver, tmp_path):
+    write(solver, tmp_path, "file")
+    np.savez(tmp_path / "export.npz", p=[1.0, 2.0])
+    sample, notes = read_noting(tmp_path)
+    assert not any(path.endswith("node_num_map") for path in sample.features)
+    assert f"set formats: [{solver.__name__}]" in notes
+    both = simshard.read_run(tmp_path, formats=[solver.__name__])
+    assert both["p"].tolist() == [1, 2]
+    assert len(both["node_num_map"]) >= 8

@@ -97,12 +97,20 @@ ENSIGHT = Format(
 )
 TECPLOT = Format("Tecplot", ".tec", read_tecplot, grid_files, key="tecplot")
 VTKHDF = Format("VTKHDF", ".vtkhdf", read_vtkhdf, key="vtkhdf")
-CALCULIX = Format("CalculiX", ".frd", read_calculix, beside=BESIDE_CALCULIX)
-ANSYS = Format("Ansys", ".rst .rth", read_ansys, ansys_family, owns_parts=True, beside=BESIDE_ANSYS)
-DYNA = Format("LS-DYNA", ".d3plot", read_dyna, d3plot_family, beside=BESIDE_DYNA)
+CALCULIX = Format("CalculiX", ".frd", read_calculix, key="calculix", beside=BESIDE_CALCULIX)
+ANSYS = Format(
+    "Ansys",
+    ".rst .rth",
+    read_ansys,
+    ansys_family,
+    key="ansys",
+    owns_parts=True,
+    beside=BESIDE_ANSYS,
+)
+DYNA = Format("LS-DYNA", ".d3plot", read_dyna, d3plot_family, key="dyna", beside=BESIDE_DYNA)
 # A file such as `d3plot07`, which is read with the first of its family.
-DYNA_STATES = Format(DYNA.name, "", read_dyna)
-OPTIONAL = (ENSIGHT, MATLAB, NETCDF, STL, TECPLOT, VTKHDF, ZARR)
+DYNA_STATES = Format(DYNA.name, "", read_dyna, key=DYNA.key)
+OPTIONAL = (ANSYS, CALCULIX, DYNA, ENSIGHT, MATLAB, NETCDF, STL, TECPLOT, VTKHDF, ZARR)
 # The forms of these that are HDF5 underneath are results wherever they lie, as plain HDF5 is.
 NETCDF_4 = NETCDF._replace(name="netCDF-4", key=None)
 MATLAB_7_3 = MATLAB._replace(name="MATLAB 7.3", key=None)
@@ -113,7 +121,7 @@ _IN_HDF5 = (HDF5, CGNS, EXODUS, NETCDF, MATLAB, VTKHDF)
 _ALSO = {HDF5: _IN_HDF5, FLUENT: _IN_HDF5, NETCDF: (EXODUS,), MATLAB: (HDF5,)}
 _BY_SUFFIX = {
     suffix: kind
-    for kind in (CGNS, VTK, EXODUS, XDMF, HDF5, NPZ, NPY, FLUENT, CALCULIX, ANSYS, DYNA, *OPTIONAL)
+    for kind in (CGNS, VTK, EXODUS, XDMF, HDF5, NPZ, NPY, FLUENT, *OPTIONAL)
     for suffix in kind.suffixes.split()
 }
 _COMMENTS = rb"(?:\xef\xbb\xbf|\s|#[^\n]*+)*+"

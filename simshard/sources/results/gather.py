@@ -138,10 +138,12 @@ def _chosen(folder: Path, run: str, options: ReadOptions) -> tuple[list[Path], l
     return kept, excluded
 
 
-def _asked_formats(options: ReadOptions) -> list[str]:
+def _asked_formats(options: ReadOptions) -> Sequence[str]:
     """The setting `samples` implies the optional formats that such files come in."""
-    are_many = options.samples and options.samples.are_many
-    return [*options.formats, *(("matlab", "netcdf", "stl", "zarr") if are_many else ())]
+    if not (options.samples and options.samples.are_many):
+        return options.formats
+    structural = ("ansys", "calculix", "dyna") if isinstance(options.samples.axis, str) else ()
+    return [*options.formats, "matlab", "netcdf", "stl", "zarr", *structural]
 
 
 def _formats(files: list[Path], options: ReadOptions, notes: list[str]) -> dict[Path, Format]:

@@ -1,6 +1,7 @@
 """Lists which of a run's files are read and which are not, and which hold many samples."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -125,6 +126,8 @@ def file_patterns(paths: Sequence[Path], run: str) -> frozenset[str]:
 
 def file_pattern(name: str, run: str) -> str:
     """Return a file's path with `*` for the run's id and for numbers, but with its suffix."""
+    if state := re.search(r"d3plot([0-9]*)$", name):  # whose 3 is no number
+        return file_pattern(name[: state.start()], run) + "d3plot" + ("*" if state[1] else "")
     suffix = Path(name).suffix if Path(name).suffix[1:2].isalpha() else ""
     stem = name.removesuffix(suffix)
     stem = stem.replace(run, "0") if any(map(str.isdigit, run)) else stem
