@@ -32,6 +32,7 @@ class ArrayFile(NamedTuple):
     name: str
     arrays: dict[ArrayPath, ArrayInFile]
     attributes: dict[ArrayPath, Any]
+    notes: tuple[str, ...] = ()  # for each sample that is read from it
 
     def short_names(self) -> dict[ArrayPath, str]:
         """Return what each array is called in a sample."""
@@ -45,6 +46,7 @@ class ArrayFile(NamedTuple):
 
     def sample_of(self, values: Mapping[ArrayPath, Any], notes: list[str]) -> LazySample:
         """Return a sample of `values` as named arrays, with attributes and texts as constants."""
+        notes += self.notes
         datasets, attributes = _with_members_apart(values), _with_members_apart(self.attributes)
         short_names = _short_names(datasets.keys() | attributes.keys())
         arrays: dict[str, Array] = {}

@@ -80,9 +80,8 @@ def array_group_stack(file: ArrayFile, pattern: str) -> Stack:
         return {names: v for names, v in values.items() if names[0] in shared} | inside
 
     def read(member: str, notes: list[str]) -> LazySample:
-        return ArrayFile(file.name, own(file.arrays, member), own(file.attributes, member)).whole(
-            notes
-        )
+        arrays, attributes = own(file.arrays, member), own(file.attributes, member)
+        return ArrayFile(file.name, arrays, attributes, file.notes).whole(notes)
 
     return Stack(members, read)
 
