@@ -309,6 +309,11 @@ def test_a_damaged_count_of_names_is_refused_at_once(tmp_path):
         read(model.write(tmp_path, [[0, CUBE]]))
 
 
+def test_an_element_with_a_node_that_is_not_there_names_the_file(tmp_path):
+    with pytest.raises(SampleError, match="d3plot is damaged: its cells name points"):
+        read(Family(shells=[[1, 2, 3, 9, 1]]).write(tmp_path, [[0, CUBE]]))
+
+
 def test_an_adaptive_run_is_refused_and_not_cut_at_its_first_mesh(tmp_path):
     moving(tmp_path, [0])
     moving(tmp_path, [1], name="d3plotaa")

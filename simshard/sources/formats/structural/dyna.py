@@ -10,6 +10,7 @@ import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.meshes.mesh import COMPONENT_NAMES, Fields, Mesh
+from simshard.model.meshes.sizes import check_sizes
 from simshard.model.tree import Array
 from simshard.sources.formats.damage import reporting_damage
 from simshard.sources.formats.lazy_sample import LazySample
@@ -61,6 +62,7 @@ class _Results:
     def __init__(self, database: Database) -> None:
         self._database, geometry = database, database.geometry
         self._mesh, self._rows = undeformed_mesh(geometry), element_rows(geometry)
+        check_sizes(self._mesh)  # here, where the error gets the file's name
         self._rigid = np.zeros(len(self._mesh.cells.order), bool)
         if (materials := geometry.get("part_material_type")) is not None:
             for kind, rows in self._rows.items():
