@@ -61,12 +61,13 @@ def _points_of_cells(zone: ZoneView) -> Ragged:
     """Return the points of each cell. One that has collapsed has each of them once."""
     chunks = list(in_chunks(zone.cells))
     order = np.argsort(np.concatenate([chunk.ids for chunk in chunks]), kind="stable")
-    parts = list(map(zone.points_of_cells, chunks))
-    for number, rows in enumerate(parts):
-        keys = np.repeat(np.arange(len(rows.sizes)), rows.sizes) * zone.num_points + rows.values
-        if not np.diff(np.sort(keys)).all():
-            cells, points = np.divmod(np.unique(keys), zone.num_points)
-            parts[number] = Ragged.of(points, np.bincount(cells))
+    parts = []
+    for chunk in chunks:
+        if isinstance(chunk.nodes, Ragged) or np.diff(nodes := np.sort(chunk.nodes)).all():
+            parts.append(zone.points_of_cells(chunk))
+        else:
+            is_new = np.diff(nodes, prepend=-1) != 0
+            parts.append(Ragged.of(nodes[is_new], is_new.sum(axis=1)))
     return Ragged.joined(parts).take(order)
 
 
