@@ -19,13 +19,14 @@ from simshard.model.meshes.sizes import check_indices
 from simshard.model.tree import Array, Node
 from simshard.model.wording import listed
 from simshard.sources.formats.adapters.ensight_case import Case, CaseLine, parse_case
-from simshard.sources.formats.adapters.ensight_files import CaseFiles, EnsightFile
+from simshard.sources.formats.adapters.ensight_files import EnsightFile
 from simshard.sources.formats.adapters.ensight_geometry import (
     BLOCK,
     GHOST,
     EnsightPart,
     read_geometry,
 )
+from simshard.sources.formats.adapters.ensight_steps import CaseFiles
 from simshard.sources.formats.damage import reporting_misfits
 from simshard.sources.formats.lazy_sample import LazySample, NameNote
 from simshard.sources.formats.vtk.parts import NamedMesh, tree_of_parts
@@ -165,10 +166,7 @@ def _read_values(file: EnsightFile, item: CaseLine, parts: _Parts) -> dict[int, 
     words = file.keywords()
     while words:
         if words[0] != "part":
-            raise SampleError(
-                f'{file.path.name} is cut short or damaged: it has "{words[0][:20]}" where a part '
-                "should begin"
-            )
+            raise SampleError(f'{file.path.name} has "{words[0]}" before any "part"')
         if (number := file.part_number()) not in parts or number in found:
             problem = "twice" if number in found else "and the geometry has no such part"
             raise SampleError(f"{file.path.name} has values for part {number} {problem}")
@@ -185,9 +183,11 @@ def _read_values(file: EnsightFile, item: CaseLine, parts: _Parts) -> dict[int, 
                 spans = spans[:1]
             waiting = [(own, span) for own, span in waiting if own != kind or span not in spans]
             count = sum(map(len, spans))
-            unit = "nodes" if kind == _NODES else f"{kind[:20]} elements"
+            unit = "nodes" if kind == _NODES else f"{kind} elements"
             what = f"the {count:,} {unit} of part {number}"
             sections.append((spans, _read_list(file, words[1:], len(components), count, what)))
+        if not (words or sections) and any(ends):
+            raise SampleError(f"{file.path.name} is cut short: part {number} has no values")
         if any(values.size for _, values in sections):
             own = sum(count for kind, count in lists if not kind.startswith(GHOST))
             found[number] = _placed(sections, ends[-1], components)[:own]

@@ -1,32 +1,20 @@
-"""Reads the lines and numbers of EnSight's geometries and variables, in ASCII or binary.
-
-The files of a "file set" hold many steps, each between `BEGIN TIME STEP` and `END TIME STEP`.
-"""
+"""Reads the lines and numbers of EnSight's geometries and variables, in ASCII or binary."""
 
 import re
 from abc import ABC, abstractmethod
-from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 import numpy as np
 
 from simshard.model.errors import SampleError
 from simshard.model.tree import Array
-from simshard.sources.formats.adapters.ensight_case import Case, CaseLine
 from simshard.sources.formats.damage import check_claimed_size
-from simshard.sources.formats.references import existing_file
-from simshard.sources.formats.text_numbers import check_last_number, parse_numbers
+from simshard.sources.formats.text_numbers import parse_numbers
 
-_BEGIN, _END = b"BEGIN TIME STEP", b"END TIME STEP"
 # The bytes of a line and of a number in a binary file. Fortran puts a record's length around it.
-_LINE, _NUMBER = 80, 4
-# The start of a geometry or a variable, in binary and as text.
-_MARK = (
-    rb"(?i)(.{4})?((C|Fortran) Binary|BEGIN TIME STEP)|(.{80}|.{92})part[ \0]"
-    rb"|([^\n]*\n){1,2} *(node id |part\s+\d)"
-)
+LINE_BYTES, NUMBER_BYTES = 80, 4
 _KEYWORD = re.compile(
-    rb"(?i)(?:part|coordinates|block|ghost_flags|node_ids|element_ids"
+    rb"(?i)(?:extents|part|coordinates|block|ghost_flags|node_ids|element_ids"
     rb"|(?:g_)?(?:point|nsided|nfaced|(?:bar|tria|quad|tetra|pyramid|penta|hexa)[0-9]+))(?![!-~])"
 )
 _LINE_OF_WORDS = re.compile(rb"(?i)\n[ \t]*+(?!nan|inf)[a-z]")
@@ -44,8 +32,8 @@ class EnsightFile(ABC):
         """Read a line of free text, with any spaces around it."""
 
     @abstractmethod
-    def keywords(self) -> list[str]:
-        """Read the words that begin the next list, in lower case. At the end there are none."""
+    def _next_line(self) -> str | None:
+        """Read the next line that should have keywords, or return None at the end."""
 
     @abstractmethod
     def part_number(self) -> int:
@@ -61,6 +49,17 @@ class EnsightFile(ABC):
 
     @abstractmethod
     def _take(self, count: int, dtype: str, what: str) -> Array: ...
+
+    def keywords(self) -> list[str]:
+        """Read the words that begin the next list, in lower case. At the end there are none."""
+        if (line := self._next_line()) is None:
+            return []
+        if not _KEYWORD.match(line.strip().encode()):
+            raise SampleError(
+                f"{self.path.name} is cut short or damaged: it has {line[:20]!r} where a part or "
+                "a list should begin"
+            )
+        return line.lower().split()
 
     def floats(self, count: int, what: str) -> Array:
         """Read `count` numbers, which an error calls `what`."""
@@ -90,7 +89,9 @@ class EnsightFile(ABC):
         )
 
 
-class _TextFile(EnsightFile):
+class TextFile(EnsightFile):
+    """An ASCII file, whose numbers are parsed up to the next keyword at once."""
+
     def __init__(self, path: Path, data: bytes) -> None:
         super().__init__(path, data)
         self._numbers: Array = np.empty(0)  # those up to the next keyword that are not yet taken
@@ -100,16 +101,16 @@ class _TextFile(EnsightFile):
         start, self._position = self._position, end
         return _decoded(self._data[start:end])
 
-    def keywords(self) -> list[str]:
-        self._skip_blank()
-        return self.line().lower().split()
+    def _next_line(self) -> str | None:
+        if blank := _BLANK.match(self._data, self._position):
+            self._position = blank.end()
+        return self.line() or None
 
     def part_number(self) -> int:
         # By itself, since the description after it may look like a number too.
-        words = self.keywords()
-        if len(words) != 1 or not words[0].isdecimal():
+        if not (word := (self._next_line() or "").strip()).isdecimal():
             raise SampleError(f'{self.path.name} is cut short or damaged: a "part" has no number')
-        return int(words[0])
+        return int(word)
 
     def skip_extents(self) -> None:
         self._text_of_numbers()
@@ -138,10 +139,6 @@ class _TextFile(EnsightFile):
             )
         return values
 
-    def _skip_blank(self) -> None:
-        if blank := _BLANK.match(self._data, self._position):
-            self._position = blank.end()
-
     def _text_of_numbers(self) -> bytes:
         start = self._position
         found = _LINE_OF_WORDS.search(self._data, max(start - 1, 0))
@@ -150,39 +147,45 @@ class _TextFile(EnsightFile):
         return re.sub(rb"#[^\n]*", b"", text) if b"#" in text else text
 
 
-class _BinaryFile(EnsightFile):
-    def __init__(self, path: Path, data: bytes) -> None:
-        super().__init__(path, data)
+class BinaryFile(EnsightFile):
+    """A file in C's or Fortran's binary, with its bytes in either order."""
+
+    def __init__(self, path: Path, data: bytes, is_fortran: bool) -> None:
+        super().__init__(path, _without_lengths(data, path) if is_fortran else data)
+        # As much of a line as VTK keeps, since stored samples have their zones' names from that.
+        self._letters = 75 if is_fortran else 79
         self._order = ""
         self._last = (0, 0)  # where the latest list starts, and its length
 
     def line(self) -> str:
-        start, self._position = self._position, self._position + _LINE
+        start, self._position = self._position, self._position + LINE_BYTES
         if self._position > len(self._data):
             raise SampleError(f"{self.path.name} is cut short: it ends inside a line of words")
-        return _decoded(self._data[start : self._position])
+        return _decoded(self._data[start : start + self._letters])
 
-    def keywords(self) -> list[str]:
-        return [] if self._is_at_end else self.line().lower().split()
+    def _next_line(self) -> str | None:
+        return None if self._is_at_end else self.line()
 
     def part_number(self) -> int:
         if not self._order:
             # Nothing states the order of the bytes, but parts have small numbers.
-            number = self._data[self._position : self._position + _NUMBER]
+            number = self._data[self._position : self._position + NUMBER_BYTES]
             self._order = ">" if int.from_bytes(number, "little") > int.from_bytes(number) else "<"
         return int(self.integers(1, "a part's number")[0])
 
     def skip_extents(self) -> None:
-        self._position += 6 * _NUMBER
+        self._position += 6 * NUMBER_BYTES
 
     def surplus(self) -> int:
-        return 0 if self._is_at_end else -((self._position - self._next_keyword()) // _NUMBER)
+        return 0 if self._is_at_end else -((self._position - self._next_keyword()) // NUMBER_BYTES)
 
     def _take(self, count: int, dtype: str, what: str) -> Array:
-        start, end = self._position, self._position + count * _NUMBER
+        start, end = self._position, self._position + count * NUMBER_BYTES
         if not start <= end <= len(self._data):
             stop = self._next_keyword()
-            raise self._too_few((stop - start) // _NUMBER, count, what, stop == len(self._data))
+            raise self._too_few(
+                (stop - start) // NUMBER_BYTES, count, what, stop == len(self._data)
+            )
         self._position, self._last = end, (start, count)
         return np.frombuffer(self._data, self._order + dtype, count, start).astype(dtype)
 
@@ -191,12 +194,12 @@ class _BinaryFile(EnsightFile):
             # A list that is too short has run into the keyword after it.
             start, count = self._last
             if (stop := self._next_keyword(start)) < self._position:
-                raise self._too_few((stop - start) // _NUMBER, count, what, is_last=False)
+                raise self._too_few((stop - start) // NUMBER_BYTES, count, what, is_last=False)
         super().end_list(what)
 
     @property
     def _is_at_end(self) -> bool:
-        rest = self._data[self._position : self._position + _NUMBER]
+        rest = self._data[self._position : self._position + NUMBER_BYTES]
         return rest in (b"", b"\n", b"\r\n")
 
     def _next_keyword(self, start: int | None = None) -> int:
@@ -204,75 +207,17 @@ class _BinaryFile(EnsightFile):
         return found.start() if found else len(self._data)
 
 
-class CaseFiles:
-    """The files of one case. Each file of many steps is searched once."""
-
-    def __init__(self, path: Path, case: Case) -> None:
-        self._path = path
-        self._spans: dict[Path, list[slice]] = {}
-        with existing_file(case.model.files(0)[0], path, _MARK).open("rb") as file:
-            start = file.read(_LINE).lower()
-        self._margin = _NUMBER if start.startswith(b"fortran binary", _NUMBER) else 0
-        self._is_binary = start.startswith((b"c binary", b"fortran binary"), self._margin)
-
-    def open(self, item: CaseLine, step: int) -> list[EnsightFile]:
-        """Return the files of one step of `item`: one, or two for a complex variable."""
-        paths = (existing_file(name, self._path, _MARK) for name in item.files(step))
-        return [self._opened(path, item, item.place_in_file(step)) for path in paths]
-
-    def _opened(self, path: Path, item: CaseLine, place: int) -> EnsightFile:
-        line = _LINE + 2 * self._margin
-        with path.open("rb") as file:
-            if _BEGIN in file.read(2 * line):
-                with mmap(file.fileno(), 0, access=ACCESS_READ) as content:
-                    data = content[self._span(path, content, place)]
-            elif place:
-                raise SampleError(f'{path.name} is in a file set, and has no "BEGIN TIME STEP"')
-            else:
-                # A geometry names its kind of binary first.
-                file.seek(line if self._is_binary and not item.name else 0)
-                data = file.read()
-        if not data:
-            raise SampleError(f"{path.name} is cut short: it is empty")
-        if self._is_binary:
-            return _BinaryFile(path, _without_lengths(data, path) if self._margin else data)
-        *_, before, last = [b"", *data.rsplit(b"\n", 2)] if data[-1:].strip() else (b"", b"")
-        if len(last) < len(before.rstrip()):
-            check_last_number(path)
-        return _TextFile(path, data)
-
-    def _span(self, path: Path, content: mmap, place: int) -> slice:
-        if path not in self._spans:
-            self._spans[path] = self._find_steps(content)
-        if place >= len(spans := self._spans[path]):
-            raise SampleError(
-                f"{path.name} is cut short: it has {len(spans):,} whole steps, "
-                f"and the case asks for step {place + 1:,}"
-            )
-        return spans[place]
-
-    def _find_steps(self, content: mmap) -> list[slice]:
-        """Return where each whole step lies, without the lines that mark it."""
-        spans, end = [], 0
-        while (begin := content.find(_BEGIN, end)) >= 0 and (end := content.find(_END, begin)) >= 0:
-            if self._is_binary:
-                spans.append(slice(begin + _LINE + self._margin, end - self._margin))
-            else:
-                spans.append(slice(content.find(b"\n", begin) + 1, end))
-        return spans
-
-
 def _without_lengths(data: bytes, path: Path) -> bytes:
     """Return Fortran's records end to end, as C would have written them."""
     records, position, view = [], 0, memoryview(data)
     is_little = data[:1] != b"\0"  # The first record is a line.
     while position < len(data):
-        start = position + _NUMBER
+        start = position + NUMBER_BYTES
         mark = data[position:start]
         # The parts of a record beyond 2 GB have negative lengths.
         size = abs(int.from_bytes(mark, "little" if is_little else "big", signed=True))
-        position = start + size + _NUMBER
-        again = data[position - _NUMBER : position]
+        position = start + size + NUMBER_BYTES
+        again = data[position - NUMBER_BYTES : position]
         if position > len(data) or (again != mark and size < 2**30):
             raise SampleError(
                 f"{path.name} is cut short or damaged: a Fortran record of {size:,} bytes does "

@@ -104,10 +104,7 @@ def read_geometry(file: EnsightFile) -> dict[int, EnsightPart]:
     parts: dict[int, EnsightPart] = {}
     while words:
         if words[0] != "part":
-            raise SampleError(
-                f'{file.path.name} is cut short or damaged: it has "{words[0][:20]}" where a part '
-                "or a type of element should begin"
-            )
+            raise SampleError(f'{file.path.name} has "{words[0]}" where a "part" should begin')
         if (number := file.part_number()) in parts:
             raise SampleError(f"{file.path.name} has two parts with the number {number}")
         parts[number] = part = EnsightPart(file.line(), change="".join(words[1:2]))

@@ -54,7 +54,7 @@ class _Layout:
             self._check_unstructured()
         elif "WholeExtent" in self._group.attrs:
             self._check_grid(np.diff(np.reshape(self._group.attrs["WholeExtent"], (3, 2))) + 1)
-        elif "Dimensions" in self._group.attrs:
+        elif "Dimensions" in self._group.attrs and "NumberOfTrees" not in self._group:
             self._check_grid(self._group.attrs["Dimensions"])
         for name, array in self._arrays("FieldData"):
             self._check_field_data(name, array)
