@@ -24,7 +24,13 @@ from simshard.model.wording import printable
 from simshard.sources.choosing import FieldSelector, chosen_times
 from simshard.sources.entries import run_id
 from simshard.sources.formats.damage import reporting_misfits
-from simshard.sources.formats.lazy_sample import Advice, LazySample, Step, with_missing_globals
+from simshard.sources.formats.lazy_sample import (
+    Advice,
+    LazySample,
+    QuietNote,
+    Step,
+    with_missing_globals,
+)
 from simshard.sources.formats.references import confined_to, record_link
 from simshard.sources.notes import with_notes, without_paths_in_notes
 from simshard.sources.results.combine import combined
@@ -119,7 +125,8 @@ def read_run(
         notes += unused_axes_advice() if axes else []
         notes += map(Advice, unread_warning(inventory_of(paths, run, results, options).notable))
     for note in dict.fromkeys(notes):
-        warnings.warn(f"{run}: {printable(note)}", stacklevel=2)
+        if not isinstance(note, QuietNote):
+            warnings.warn(f"{run}: {printable(note)}", stacklevel=2)
     return with_notes(sample, notes)
 
 

@@ -41,6 +41,10 @@ class Advice(str):
     """A note that is about the settings and not about the data. It is shown, and not stored."""
 
 
+class QuietNote(str):
+    """A note that nearly every run has. It is stored and counts as a loss, but is no warning."""
+
+
 class NameNote(str):
     """A note that quotes only names inside a file, such as "/fields/u", and so no local path."""
 

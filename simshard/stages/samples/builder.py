@@ -19,6 +19,7 @@ from simshard.model.wording import listed, printable
 from simshard.sources.custom import load_reader
 from simshard.sources.entries import paths_of
 from simshard.sources.failures import why_unreadable
+from simshard.sources.formats.lazy_sample import QuietNote
 from simshard.sources.formats.openfoam.run_id import solver_run_id
 from simshard.sources.formats.references import within_runs
 from simshard.sources.kinds.source import Source
@@ -126,7 +127,8 @@ class SampleBuilder:
         # The order of the nodes is part of a sample's bytes, which a repair has to give again.
         sample = with_notes(sample, read_notes, before=[] if config.transforms else joined)
         sample = transforms.finish(sample)
-        notes += map(printable, dict.fromkeys([*read_notes, *transforms.notes]))
+        shown = [note for note in read_notes if not isinstance(note, QuietNote)]
+        notes += map(printable, dict.fromkeys([*shown, *transforms.notes]))
         return sample, times
 
     def _fail_unless_accepted(self, result: RunResult, error: SampleError) -> None:
