@@ -8,7 +8,7 @@ from simshard.model.handoffs import IngestOptions
 from simshard.writing.workspace import workspace
 
 
-def ingest_without_prefect(runs: str | Path, output: str | Path) -> None:
-    config = Config.model_validate({"runs": runs, "output": output})
+def ingest_without_prefect(runs: str | Path, output: str | Path, **settings: object) -> None:
+    config = Config.model_validate({"runs": runs, "output": output, **settings})
     with workspace(config) as executor:
         run_stages(Tasks(), config, IngestOptions(), executor)

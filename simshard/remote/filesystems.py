@@ -21,6 +21,7 @@ from simshard.model.errors import (
     TransientError,
     UsageError,
     describe,
+    log,
     retrying,
 )
 from simshard.remote.errors import MissingError, error_for_status
@@ -120,12 +121,16 @@ class FsspecStore(RemoteStore):
             raise SimshardError(f"{self.name} cannot be listed. Check the bucket's name.") from None
         start = f"{root.rstrip('/')}/" if root else ""
         files = {"" if name == root else name.removeprefix(start): found[name] for name in found}
-        return [
-            # A web server's index has only names.
-            self.look_up(name) if info.get("size") is None else self._listed(name, info)
-            for name, info in files.items()
-            if info["type"] != "directory"
-        ]
+        listed = []
+        for name, info in (item for item in files.items() if item[1]["type"] != "directory"):
+            # A web server's index has only names, and a link's size is not its file's.
+            is_whole = info["type"] == "file" and info["size"] is not None
+            own = info if is_whole and not info.get("islink") else self._info(name)
+            if own["type"] == "file":
+                listed.append(self._listed(name, own))
+            else:
+                log.warning("warning: %s/%s is no file, and is left out.", self.name, name)
+        return listed
 
     def look_up(self, path: str) -> ListedFile:
         return self._listed(path, retrying(partial(self._info, path), READ_BACKOFF_SECONDS))
@@ -138,7 +143,8 @@ class FsspecStore(RemoteStore):
                 "could not be told. Copy the runs to a folder or a bucket."
             )
         time = next((info[key] for key in _TIME_KEYS if key in info), None)
-        time = time.timestamp() if isinstance(time, datetime) else time
+        # A listing may give a number where a look-up gives a date.
+        version, time = (v.timestamp() if isinstance(v, datetime) else v for v in (version, time))
         modified = time if isinstance(time, int | float) else NO_TIME
         # Azure quotes an ETag in one reply, and not in another.
         return ListedFile(path, int(info["size"]), str(version).strip('"'), modified)

@@ -2,8 +2,10 @@
 
 import json
 import math
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from operator import itemgetter
 from pathlib import Path
 
 from simshard.checks.settings import check_settings
@@ -16,6 +18,7 @@ from simshard.model.urls import url_of
 from simshard.sources.custom import reading_checksum
 from simshard.sources.entries import Run, largest_file_size, paths_of
 from simshard.sources.kinds.choose import open_source
+from simshard.sources.mirror.choosing import chosen_by_name
 from simshard.store.local import LocalStore
 
 # Screening holds the summaries of a whole wave in memory.
@@ -35,11 +38,12 @@ def validate(config: Config, discovery: Discovery, executor: Executor) -> list[l
     """
     check_settings(config)
     runs: list[Run] = json.loads(discovery.runs_file.read_bytes())["runs"]
+    sizes = {run["id"]: _bytes_to_read(run, config) for run in runs}
     if len(runs) > 1:
-        executor.fit_to(_step_bytes(max(runs, key=lambda run: run["nbytes"])))
+        executor.fit_to(_step_bytes(max(runs, key=lambda run: sizes[run["id"]]), config))
     folder = LocalStore(config.output)
     batcher = RunBatcher(config, folder.parts)
-    cut = _cut(runs, config.wave_size, _MAX_RUNS_IN_WAVE)
+    cut = _cut(runs, config.wave_size, _MAX_RUNS_IN_WAVE, lambda run: sizes[run["id"]])
     waves = [batcher.batches(wave, executor.workers) for wave in cut]
     wanted = {batch.stem.name for wave in waves for batch in wave}
     for file in folder.parts.glob("*"):
@@ -48,10 +52,22 @@ def validate(config: Config, discovery: Discovery, executor: Executor) -> list[l
     return waves or [[]]
 
 
-def _step_bytes(run: Run) -> int:
+def _files_to_read(run: Run, config: Config) -> list[Path]:
+    """Return a run's paths. At a URL, where most of a run may stay, they are the chosen files."""
+    paths = paths_of(run)
+    return list(chosen_by_name(paths, run["name"], config)) if url_of(run["path"]) else paths
+
+
+def _bytes_to_read(run: Run, config: Config) -> int:
+    if not url_of(run["path"]):
+        return run["nbytes"]
+    return min(run["nbytes"], sum(map(largest_file_size, _files_to_read(run, config))))
+
+
+def _step_bytes(run: Run, config: Config) -> int:
     """Estimate the memory that one step of a run takes, from the sizes of its files."""
-    largest = largest_file_size(*paths_of(run)) if run["path"] else run["nbytes"]
-    return min(run["nbytes"], _FILES_IN_STEP * largest)
+    largest = largest_file_size(*_files_to_read(run, config)) if run["path"] else run["nbytes"]
+    return min(_bytes_to_read(run, config), _FILES_IN_STEP * largest)
 
 
 class RunBatcher:
@@ -63,9 +79,7 @@ class RunBatcher:
         # Each batch of such a source reads its file from the start, so there should be few.
         is_sequential = open_source(config).is_sequential
         self._is_remote = url_of(config.runs) is not None
-        self._max_bytes = (
-            config.wave_size if is_sequential or self._is_remote else config.shard_size
-        )
+        self._max_bytes = config.wave_size if is_sequential else config.shard_size
         self._batches_per_worker = 1 if is_sequential else _BATCHES_PER_WORKER
         encoding = config.model_dump(include=set(Encoding.model_fields))
         self._made_by = [
@@ -90,7 +104,8 @@ class RunBatcher:
         max_runs = math.ceil(len(runs) / (self._batches_per_worker * workers))
         if self._is_remote:
             max_runs = max(max_runs, min(math.ceil(len(runs) / workers), _MIN_REMOTE_RUNS))
-        groups += _cut(list(left.values()), self._max_bytes, max_runs)
+        max_bytes = sys.maxsize if self._is_remote else self._max_bytes
+        groups += _cut(list(left.values()), max_bytes, max_runs)
         return list(map(self._batch, groups))
 
     def _finished(self) -> Iterator[list[Run]]:
@@ -112,14 +127,19 @@ class RunBatcher:
         return batch
 
 
-def _cut(runs: list[Run], max_bytes: int, max_runs: int) -> Iterator[list[Run]]:
+def _cut(
+    runs: list[Run],
+    max_bytes: int,
+    max_runs: int,
+    size_of: Callable[[Run], int] = itemgetter("nbytes"),
+) -> Iterator[list[Run]]:
     group: list[Run] = []
     nbytes = 0
     for run in runs:
-        if group and (nbytes + run["nbytes"] > max_bytes or len(group) == max_runs):
+        if group and (nbytes + size_of(run) > max_bytes or len(group) == max_runs):
             yield group
             group, nbytes = [], 0
         group.append(run)
-        nbytes += run["nbytes"]
+        nbytes += size_of(run)
     if group:
         yield group

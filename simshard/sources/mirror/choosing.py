@@ -39,17 +39,25 @@ def fetched_results(paths: Sequence[Path], run: str, config: Config) -> list[Res
 
 def fetch_for_reader(paths: Sequence[Path], run: str, config: Config) -> None:
     """Fetch what a user's reader may open: the run's chosen files, and the shared folders."""
-    mirror, wanted = mirror_of(paths[0]), wanted_files(run, config)
+    mirror = mirror_of(paths[0])
     assert mirror
-    files = []
+    shared = (
+        file for folder in config.shared_folders for file in files_at(mirror.path_for(folder))
+    )
+    mirror.fetch([*chosen_by_name(paths, run, config), *shared])
+
+
+def chosen_by_name(paths: Sequence[Path], run: str, config: Config) -> Iterator[Path]:
+    """Yield the listed files of a run that `files` and `exclude` leave."""
+    wanted = wanted_files(run, config)
     for path in paths:
-        for below in mirror.files_at(path):
-            name = Path(below[1:])
-            is_wanted = not below or matches(name, wanted) or matches(whole_file(name), wanted)
+        for file in files_at(path):
+            name = file.relative_to(path)
+            # A store in the run's folder is chosen as a whole.
+            names = (whole_file(name), name, *name.parents[:-1])
+            is_wanted = file == path or any(matches(own, wanted) for own in names)
             if is_wanted and not is_excluded(name, config.exclude):
-                files.append(path / name)
-    shared = (mirror.path_for(folder) for folder in config.shared_folders)
-    mirror.fetch([*files, *(file for folder in shared for file in files_at(folder))])
+                yield file
 
 
 def files_for(paths: Sequence[Path], results: list[ResultFiles], config: Config) -> list[Path]:
