@@ -192,9 +192,8 @@ def _find(filesystem: Any, root: str) -> dict[str, dict[str, Any]]:
             if folder != root:
                 raise OSError("a folder went away during the listing") from None
             return {}
-        # A web server's index also links to other places.
-        inside = (e for e in entries if e["name"].startswith(folder))
-        for entry in inside:
+        # A web server's index also links to other places, and to itself in another order.
+        for entry in (e for e in entries if e["name"].startswith(folder) and "/?" not in e["name"]):
             name = entry["name"].rstrip("/")
             if entry["type"] == "directory" and name != folder.rstrip("/") and name not in found:
                 waiting.append(entry["name"])

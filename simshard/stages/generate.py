@@ -26,6 +26,7 @@ from simshard.model.errors import (
     out_of_memory_for,
 )
 from simshard.model.handoffs import Part, RunBatch
+from simshard.model.urls import url_of
 from simshard.sources.entries import Run, links_key, paths_of, with_links
 from simshard.sources.failures import is_missing_file, why_unreadable
 from simshard.sources.formats.references import recording
@@ -155,6 +156,9 @@ def _finished(batch: RunBatch, files: RunFiles) -> PartTable | None:
         lasting = all(result.lasting for result in table.results if result.state == "failed")
         # A batch's name covers its runs' own files, but not the links that reading them found.
         runs = [result.run for result in table.results]
+        # Which file had changed at a URL is not recorded.
+        if any(r.state == "changed" and url_of(r.run["path"]) for r in table.results):
+            return None
         if any(files.with_links(run, [run["fingerprint"]]) != run for run in runs):
             return None
         tars = table.checksums.items()

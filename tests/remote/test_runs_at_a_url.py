@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import campaigns
+import fsspec
 import h5py
 import numpy as np
 import pytest
@@ -456,6 +457,24 @@ def test_an_archive_is_a_store_too(arrays, out, tmp_path):
     archive = shutil.make_archive(tmp_path / "all", "zip", tmp_path, "campaign")
     assert_same_as_local(f"zip://campaign::file://{archive}", arrays, out)
     assert {run.state for run in status(out).runs} == {"stored"}
+
+
+def test_a_store_with_times_and_no_hashes_tells_a_change(arrays, out):
+    store = fsspec.filesystem("memory")
+    store.put(str(arrays), str(arrays), recursive=True)
+    stages = assert_same_as_local(f"memory://{arrays}", arrays, out)
+    store.pipe(f"{arrays}/run_1.npz", (arrays / "run_1.npz").read_bytes())
+    assert status(out).counts["changed"] == 1
+    store.rm(str(arrays), recursive=True)
+    assert stages.ids() == [run.run for run in status(out, ["gone"]).runs]
+
+
+def test_files_that_stay_at_the_url_fill_no_wave(cars, out):
+    for run in cars.iterdir():
+        with (run / "unchosen.vtu").open("wb") as file:
+            file.truncate(60 * 10**9)
+    report = Stages(f"file://{cars}", out).ingest(**CARS)
+    assert (report.added, report.version) == (3, 1)
 
 
 def test_a_repair_fetches_its_runs_and_nothing_is_deletable(on_hub, arrays, out):

@@ -84,8 +84,11 @@ def look_at(entry: Entry, config: Config, known_as: str | None) -> Look:
         return Look(run, {}, notes, is_whole=False)
     for result in (result for result in results if result not in large):
         fetch_if_small(result.files if result.format != OPENFOAM else [])
-    unopened = [glob.escape(file.name) for result in large for file in files_of(result.files)]
-    config = config.model_copy(update={"exclude": [*config.exclude, *unopened]})
+    unopened = {file for result in large for file in files_of(result.files)}
+    exclude = [*config.exclude, *(glob.escape(file.name) for file in unopened)]
+    config = config.model_copy(update={"exclude": exclude})
+    path, *others = (own for own in entry.paths if own not in unopened)
+    entry = entry._replace(path=path, others=tuple(others))
     with RunFetcher(config) as fetcher, fetcher.entry_on_disk(entry) as fetched:
         look = _look_at(fetched, config, known_as)
     if large:

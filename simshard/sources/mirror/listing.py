@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
+from urllib.parse import unquote
 
 from simshard.model.errors import log, retrying
 from simshard.model.urls import is_plain, url_of
@@ -34,7 +35,10 @@ class Listing:
         self._names = sorted(self.files)
 
     def _add(self, location: Path, path: str, files: list[ListedFile]) -> None:
-        by_name = {file.path.removeprefix(f"{path}/" if path else ""): file for file in files}
+        # An archive's names may start with "./", and a web server's are quoted.
+        by_name = {file.path.removeprefix(f"{path or '.'}/"): file for file in files}
+        if str(url_of(location)).startswith(("http://", "https://")):
+            by_name = {unquote(name): file for name, file in by_name.items()}
         inner = {name.rpartition("/")[0] for name in by_name if is_plain(name)}
         folders = {above for name in inner for above in accumulate(name.split("/"), "{}/{}".format)}
         unusable = []
