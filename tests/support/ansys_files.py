@@ -5,12 +5,13 @@ import numpy as np
 UNDEFINED = 2.0**100
 # By its number, an element type's name, its nodes and its corners.
 TYPES = {
-    **{21: ("MASS21", 1, 1), 174: ("CONTA174", 8, 4), 181: ("SHELL181", 4, 4)},
+    **{21: ("MASS21", 1, 1), 154: ("SURF154", 4, 4)},
+    **{174: ("CONTA174", 8, 4), 181: ("SHELL181", 4, 4)},
     **{182: ("PLANE182", 4, 4), 183: ("PLANE183", 6, 3), 184: ("MPC184", 2, 2)},
     **{185: ("SOLID185", 8, 8), 186: ("SOLID186", 20, 8), 187: ("SOLID187", 10, 4)},
     **{188: ("BEAM188", 3, 2), 189: ("BEAM189", 4, 2), 281: ("SHELL281", 8, 4)},
 }
-_ELEMENT_RECORDS = {"ENS": 2, "EEL": 5, "EPL": 6, "EUL": 9}
+_ELEMENT_RECORDS = {"ENS": 2, "ENG": 3, "EEL": 5, "EPL": 6, "EUL": 9, "ENL": 14}
 _TYPE_FLAGS = {"float64": 0, "float32": 0x40, "int32": 0x80, "int64": 0x80, "int16": 0xC0}
 
 

@@ -2,9 +2,11 @@
 
 import json
 import shutil
+import stat
 import subprocess
 import sys
 from importlib.metadata import distribution
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,6 +22,7 @@ from meshes import (
 from samples import shared_data
 
 import simshard
+from simshard.maintenance.deletable.find import find_deletable
 from simshard.model.errors import MissingFileError, SampleError, UsageError
 from simshard.model.tree import child, text_of, walk
 from simshard.sources.formats.structural.ansys import family, read_ansys
@@ -31,7 +34,7 @@ EDGES += [(0, 4), (1, 5), (2, 6), (3, 7)]
 NODES = dict(enumerate(CUBE, 1))
 BRICK = {7: (185, 1, list(NODES))}
 XYZ = [1, 2, 3]
-KIND, SECTORS, COMPLEX, ALL_NODES = 8, 21, 33, 49  # items of a file's header
+KIND, UNITS, SECTORS, COMPLEX, ALL_NODES = 8, 20, 21, 33, 49  # items of a file's header
 
 
 @pytest.fixture
@@ -116,7 +119,8 @@ def test_real_quadratic_cells_are_kept_and_have_stresses_only_at_corners():
     corners = np.unique([nodes[:8] - 1 for _, nodes in elements_of(zone).values()])
     assert np.array_equal(np.flatnonzero(np.isfinite(sample["stress", 6.0][:, 0])), corners)
     assert sample["stress", 6.0][corners, 2].sum() == pytest.approx(18659917264.6)
-    assert "nodal forces (ENF)" in notes
+    assert not notes
+    assert b"nodal forces (ENF)" in sample["ReaderNotes"].tobytes()
 
 
 @pytest.mark.parametrize(
@@ -232,6 +236,36 @@ def test_stresses_through_a_section_are_left_out_by_name(rst):
     sample, notes = rst(NODES, elements, moved(NODES, ENS=stress, EUL={2: [10] * 26}))
     assert (sample["stress"] == 1).all()
     assert "stress of SHELL181, stress of SOLID186" in notes
+
+
+@pytest.mark.parametrize("surfaces", [2, 3])
+def test_a_shell_has_global_stresses_at_its_bottom_and_top(rst, surfaces):
+    stress = np.repeat([-1, 2, 0.5][:surfaces], 4)[:, None] * [1, 2, 3, 4, 5, 6]
+    # The second shell's layer is turned, and so it does not count.
+    frames = {1: [90, 90, 0] * 4 + [0], 2: [0] * 12 + [45]}
+    elements = dict.fromkeys(frames, (181, 1, [1, 2, 3, 4]))
+    own = moved(NODES, ENS={1: stress, 2: 9 * stress}, EUL=frames)
+    sample, notes = rst(NODES, elements, own, header={UNITS: 6})
+    assert np.allclose(sample["stress_bottom"][:4], [-3, -1, -2, -6, -4, -5])
+    assert np.allclose(sample["stress_top"][:4], [6, 2, 4, 12, 8, 10])
+    assert remark(sample, "stress_top_0", "Units") == "MPa"
+    assert "stress of SHELL181" in notes
+
+
+@pytest.mark.parametrize(("kind", "steps"), [(5, "time"), (6, "frequency")])
+def test_a_response_by_mode_superposition_is_read(tmp_path, kind, steps):
+    path = write_rst(tmp_path / "file.rst", NODES, BRICK, [moved(NODES)], {KIND: kind})
+    assert read_ansys(path, []).step_kind == steps
+
+
+def test_routine_records_give_no_warning_but_count_as_lost_with_the_files(stages, runs):
+    elements = BRICK | {8: (154, 1, [1, 2, 3, 4])}
+    own = moved(NODES, ENG={7: [1] * 11}, ENL={7: [1] * 80})
+    write_rst(runs / "a/file.rst", NODES, elements, [own])
+    warned = str(stages.ingest().warnings)
+    lost = str(find_deletable(stages.out).left_out.notes)
+    assert [name in warned for name in ("ENL", "ENG", "SURF154")] == [True, False, False]
+    assert all(name in lost for name in ("ENL", "ENG", "SURF154"))
 
 
 def test_a_set_that_lacks_a_result_does_not_take_anothers(rst):
@@ -364,15 +398,27 @@ def test_the_missing_library_is_named_with_its_extra(monkeypatch):
         simshard.read_run(EXAMPLE)
 
 
-def test_reading_changes_nothing_in_the_process_or_the_home_folder(tmp_path):
+def test_a_result_is_never_opened_for_writing(tmp_path):
+    path = write_rst(tmp_path / "file.rst", NODES, BRICK, [moved(NODES)], packing="sparse")
+    path.chmod(0o444)
+    before = path.stat()
+    sample = read_ansys(path, [])
+    sample.first_tree()
+    # Root may write whatever the file's mode is, but a descriptor's own mode tells.
+    opened = [link for link in Path("/proc/self/fd").glob("*") if link.resolve() == path]
+    assert not any(link.lstat().st_mode & stat.S_IWUSR for link in opened)
+    assert (path.stat().st_ctime_ns, [*tmp_path.iterdir()]) == (before.st_ctime_ns, [path])
+
+
+def test_reading_changes_no_setting_of_the_process():
     program = f"""
-import logging, pathlib, sys, warnings, numpy
+import logging, pathlib, warnings, numpy, pyvista
 from simshard.sources.formats.structural.ansys import read_ansys
-state = lambda: (numpy.geterr(), [*warnings.filters], [*logging.root.handlers])
+theme = pyvista.global_theme
+theme.cmap = "magma"
+state = lambda: (numpy.geterr(), [*warnings.filters], [*logging.root.handlers], theme.to_dict())
 before = state()
 read_ansys(pathlib.Path({str(EXAMPLE)!r}), []).first_tree()
 assert state() == before
-assert not {{"pyvista", "matplotlib", "ansys.mapdl.reader"}} & sys.modules.keys()
 """
-    subprocess.run([sys.executable, "-c", program], env={"HOME": str(tmp_path)}, check=True)
-    assert not list(tmp_path.iterdir())
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -12,17 +12,17 @@ import numpy as np
 from simshard.model.errors import MissingFileError, SampleError
 from simshard.model.meshes.mesh import COMPONENT_NAMES, Fields, Mesh
 from simshard.model.noted_units import note_units
-from simshard.model.wording import listed
-from simshard.sources.formats.lazy_sample import LazySample
+from simshard.sources.formats.lazy_sample import LazySample, QuietNote
 from simshard.sources.formats.references import existing_file
-from simshard.sources.formats.structural.ansys_fields import SetReader
+from simshard.sources.formats.structural.ansys_fields import ROUTINE, SetReader
 from simshard.sources.formats.structural.ansys_file import RESULT_HEADER, ResultFile, naming_damage
 from simshard.sources.formats.structural.ansys_mesh import AnsysMesh
 from simshard.sources.formats.structural.result_sets import Analysis, ResultSet, sample_of_sets
 from simshard.sources.mirror.folders import readable_start
 
+# The last two are solved by mode superposition.
 _ANALYSES: dict[int, Analysis] = dict(
-    enumerate(("static", "buckling", "modal", "harmonic", "transient"))
+    enumerate(("static", "buckling", "modal", "harmonic", "transient", "transient", "harmonic"))
 )
 # By the number of a system of /UNITS: its length, force, stress and temperature.
 _UNIT_SYSTEMS = {
@@ -88,14 +88,9 @@ def _parts(path: Path, job: str) -> dict[int, Path]:
     return dict(sorted((int(name[1]), path.with_name(name[0])) for name in found))
 
 
-def _opened(path: Path) -> ResultFile:
-    with naming_damage(path):
-        return ResultFile(path)
-
-
 def _files_of(path: Path) -> list[ResultFile]:
     """Open a whole result, or all the parts of the run that `path` is one of."""
-    own = _opened(path)
+    own = ResultFile(path)
     if not _is_part(path):
         return [own]
     if not (ranked := _RANKED.fullmatch(path.stem)) or own.header["decompMth"] < 0:
@@ -110,7 +105,7 @@ def _files_of(path: Path) -> list[ResultFile]:
     )
     if max(found) >= len(found):
         raise missing
-    files = [_opened(existing_file(part.name, path)) for part in found.values()]
+    files = [ResultFile(existing_file(part.name, path)) for part in found.values()]
     first = files[0]
     for file in files:
         if (file.times, file.header["Glbnnod"]) != (first.times, first.header["Glbnnod"]):
@@ -118,10 +113,8 @@ def _files_of(path: Path) -> list[ResultFile]:
                 f"{file.path.name} has other sets or nodes than {first.path.name}, so one of them "
                 "is unfinished or is from another run"
             )
-    if (
-        len(np.unique(np.concatenate([file.solved_nodes for file in files])))
-        < own.header["Glbnnod"]
-    ):
+    nodes = np.unique(np.concatenate([file.solved_nodes for file in files]))
+    if len(nodes) < own.header["Glbnnod"]:
         raise missing
     return files
 
@@ -142,15 +135,12 @@ class _Result:
         """List the sets. The real and imaginary parts of a complex one are together."""
         file, name = self._first, self._first.path.name
         if not (analysis := _ANALYSES.get(file.header["kan"])):
-            kinds = listed(_ANALYSES.values())
-            raise SampleError(f"{name} is from an analysis that is not read. Those are: {kinds}")
+            raise SampleError(f"{name} is from an analysis that is not read, such as a spectrum")
         headers = [file.set_header(index) for index in range(len(file.starts))]
         if not headers:
             raise SampleError(f"{name} has no results")
-        if failed := [header["itime"] for header in headers if header["iter"] == _NOT_CONVERGED]:
-            raise SampleError(
-                f"{name} is from a run that did not converge in load step {failed[0]}"
-            )
+        if steps := [header["itime"] for header in headers if header["iter"] == _NOT_CONVERGED]:
+            raise SampleError(f"{name} is of a run that did not converge in load step {steps[0]}")
         if any(header["ptrGEO"] not in (0, file.header["ptrGEO"]) for header in headers):
             raise SampleError(f"{name} is from a run that was remeshed, and is not read")
         parts = 2 if file.header["cpxrst"] else 1
@@ -192,12 +182,14 @@ class _Result:
         for index, suffix in zip(indices, ("", "_imaginary"), strict=False):
             reader = SetReader(self._files, self._model, index)
             for name, field in reader.fields().items():
-                units = _UNITS.get(name, "").format(*self._units) if self._units else ""
+                units = _UNITS.get(name.removesuffix("_top").removesuffix("_bottom"), "")
+                units = units.format(*self._units) if self._units else ""
                 fields[name + suffix] = field.values
                 said = {COMPONENT_NAMES: "\n".join(field.components), "Units": units}
                 remarks["point", name + suffix] = said
             left_out |= reader.left_out
-        if new := sorted(left_out - self._left_out):
-            self._left_out |= left_out
-            self._notes.append(f"These results are left out: {listed(new, len(new))}.")
+        new, self._left_out = left_out - self._left_out, self._left_out | left_out
+        for kind, names in ((str, new - ROUTINE), (QuietNote, new & ROUTINE)):
+            if text := ", ".join(sorted(names)):
+                self._notes.append(kind(f"These results are left out: {text}."))
         return [replace(mesh, point_fields=fields, field_remarks=remarks)], values

@@ -1,12 +1,14 @@
 """Reads one set of an Ansys result as fields on points, in the global frame."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
+from simshard.model.meshes.elements import CORNERS
 from simshard.model.tree import Array
-from simshard.sources.formats.structural.ansys_file import ResultFile, naming_damage
+from simshard.sources.formats.structural.ansys_file import ResultFile, longs_in, naming_damage
 from simshard.sources.formats.structural.ansys_mesh import AnsysMesh, ElementGroup
 
 _UNDEFINED = 2.0**100
@@ -30,6 +32,11 @@ _STRUCTURAL: _CornerRecords = {
     "ETH": ("thermal_strain", (8,)),
 }
 _THERMAL: _CornerRecords = {"EGR": ("temperature_gradient", (3,)), "EFX": ("heat_flux", (3,))}
+# What Ansys writes for nearly every element unless it is told not to.
+ROUTINE = {
+    *("misc. data (EMS)", "misc. non-sum values (EMN)", "nodal forces (ENF)"),
+    *("volume and energies (ENG)", "element temperatures (EPT)"),
+}
 _TENSOR = ("xx", "yy", "zz", "xy", "yz", "xz")
 _MATRIX, _ROWS, _COLUMNS = [[0, 3, 5], [3, 1, 4], [5, 4, 2]], [0, 1, 2, 0, 1, 0], [0, 1, 2, 1, 2, 2]
 
@@ -87,9 +94,9 @@ class SetReader:
             if self._files[1:]:  # nothing says whether a node that parts share has all or a share
                 self.left_out.add("reactions, which are read only from a combined file")
                 return None
-            values = np.zeros((len(nodes), len(freedoms)))
-            forces = file.record(file.following(pointer))[: header["nrf"]]
-            values.reshape(-1)[file.longs(pointer, header["nrf"]) - 1] = forces
+            values, count = np.zeros((len(nodes), len(freedoms))), header["nrf"]
+            places, forces = file.records(pointer, 2)
+            values.reshape(-1)[longs_in(places, count) - 1] = forces[:count]
             return nodes, freedoms, values
         if record != "NSL":
             count = file.record(start + header["ptrEXT"])[126 if record == "VSL" else 127]
@@ -97,9 +104,10 @@ class SetReader:
             if not (freedoms := next((own for own in choices if len(own) == count), [])):
                 self.left_out.add(_VECTORS[record][1])
                 return None
-        values = file.record(pointer).reshape(-1, len(freedoms))
+        records = file.records(pointer, 2)
+        values = next(records).reshape(-1, len(freedoms))
         if len(values) < len(nodes):  # only some nodes were written, which the next record lists
-            nodes = nodes[file.record(file.following(pointer)) - 1]
+            nodes = nodes[next(records) - 1]
         if len(values) != len(nodes):
             raise ValueError(f"a set has values for {len(values):,} of {len(nodes):,} nodes")
         return nodes, freedoms, values
@@ -112,10 +120,9 @@ class SetReader:
                 values[:, axes] = np.column_stack([columns.pop(first + axis) for axis in axes])
                 values = _turned_at_nodes(values, self._model.angles)[:, axes]
                 yield name, PointField(self._whole(values, record), ["xyz"[axis] for axis in axes])
+        names = self._files[0].library.rst.DOF_REF | _SCALARS
         for freedom, values in columns.items():
-            name = _SCALARS.get(freedom) or self._files[0].keys.DOF_REF.get(
-                freedom, f"DOF{freedom}"
-            )
+            name = names.get(freedom, f"DOF{freedom}")
             if record == "RF":
                 name = "reaction_heat_flow" if freedom == _TEMPERATURE else f"reaction_{name}"
             yield name, PointField(self._whole(values, record))
@@ -152,7 +159,7 @@ class SetReader:
         if not (offset := file.set_header(self._index)["ptrESL"]):
             return
         start = file.starts[self._index] + offset
-        offsets = file.longs(start, file.geometry["nelm"])
+        offsets = longs_in(file.record(start), file.geometry["nelm"])
         # With other physics, the records of gradients and fluxes hold those too.
         is_thermal = [own for own in self._freedoms(file) if own > 6] == [_TEMPERATURE]
         known = _STRUCTURAL | _THERMAL if is_thermal else _STRUCTURAL
@@ -161,54 +168,54 @@ class SetReader:
             for first in range(0, len(written), _ELEMENTS_AT_ONCE):
                 rows = written[first : first + _ELEMENTS_AT_ONCE]
                 corners = group.block.values[rows, : len(group.corners)]
-                starts = start + offsets[group.rows[rows]]
-                for name, fits, values in self._of_elements(group, starts, known):
+                own = offsets[group.rows[rows]]
+                for name, fits, values in self._of_elements(group, start, own, known):
                     yield name, corners[fits], values
 
     def _of_elements(
-        self, group: ElementGroup, starts: Array, known: _CornerRecords
+        self, group: ElementGroup, start: int, offsets: Array, known: _CornerRecords
     ) -> Iterator[tuple[str, Array, Array]]:
-        """Yield a field's name, which of the elements at `starts` have it, and their values."""
-        file, count = group.file, group.stored_corners
-        titles = file.keys.element_index_table_info
-        index = dict(zip(titles, file.table(starts, len(titles), np.int64)[0].T, strict=True))
-        angles, has_frame = _frames(file, starts, index.pop("EUL"), count)
-        for record in (record for record, offsets in index.items() if offsets.any()):
+        """Yield a field's name, which of the elements at `offsets` have it, and their values."""
+        file, count, starts = group.file, CORNERS[group.type.shape], start + offsets
+        titles = file.library.rst.element_index_table_info
+        table, lengths = file.table(start, offsets, len(titles))
+        if not lengths.all() or (offsets < 0).any():
+            raise ValueError("the list of an element's results is empty")
+        index = dict(zip(titles, table.astype(np.int64).T, strict=True))
+        angles, has_frame = _frames(group, starts, index.pop("EUL"))
+        suffixes = ("_bottom", "_top") if group.type.is_shell else ("",)
+        for record in (record for record, own in index.items() if own.any()):
             if record not in known:
                 self.left_out.add(f"{titles[record].lower()} ({record})")
                 continue
             name, widths = known[record]
-            table, lengths = _records(file, starts, index[record], count * max(widths))
+            most = max(group.type.surfaces, default=0) * count * max(widths)
+            table, lengths = file.table(starts, index[record], most)
             is_left = lengths > 0
-            # Beams, shells and layered solids have values for the places in their sections.
-            for width in widths if group.is_continuum else ():
-                if (fits := has_frame & (lengths == count * width)).any():
+            for surfaces, width in product(group.type.surfaces, widths):
+                size = surfaces * count * width
+                if (fits := has_frame & (lengths == size)).any():
                     is_left &= ~fits
-                    values = table[fits, : count * width].reshape(-1, count, width)
-                    values = values[:, group.corners, :6]
-                    if name.endswith("strain"):
-                        values[..., 3:] /= 2  # Ansys has engineering shear strains
-                    _turn(values, angles[fits][:, group.corners])
-                    yield name, fits, values
+                    stored = table[fits, :size].reshape(-1, surfaces, count, width)
+                    for surface, suffix in enumerate(suffixes):
+                        values = stored[:, surface, group.corners, :6]
+                        if name.endswith("strain"):
+                            values[..., 3:] /= 2  # Ansys has engineering shear strains
+                        _turn(values, angles[fits][:, group.corners])
+                        yield name + suffix, fits, values
             if is_left.any():
-                self.left_out.add(f"{name} of {group.type_name}")
+                self.left_out.add(f"{name} of {group.type.name}")
 
 
-def _records(file: ResultFile, starts: Array, offsets: Array, width: int) -> tuple[Array, Array]:
-    """Return one record of each element, and its length. A negative offset is so many zeros."""
-    table, lengths, stored = np.zeros((len(starts), width)), -offsets, offsets > 0
-    lengths[stored] = 0
-    stored[stored] = ~file.are_empty((starts + offsets)[stored])
-    table[stored], lengths[stored] = file.table((starts + offsets)[stored], width, np.float64)
-    return table, lengths
-
-
-def _frames(file: ResultFile, starts: Array, offsets: Array, corners: int) -> tuple[Array, Array]:
+def _frames(group: ElementGroup, starts: Array, offsets: Array) -> tuple[Array, Array]:
     """Return the angles of the elements' frames at each corner, and whether they are known."""
-    table, lengths = _records(file, starts, offsets, 3 * corners)
-    angles = table.reshape(-1, corners, 3)
+    size = 3 * CORNERS[group.type.shape]
+    table, lengths = group.file.table(starts, offsets, size + 2)
+    angles = table[:, :size].reshape(len(table), -1, 3)
+    if group.type.is_shell:  # the angles of its outer layers follow
+        return angles, (size <= lengths) & (lengths <= size + 2) & ~table[:, size:].any(axis=1)
     angles[lengths == 3] = angles[lengths == 3, :1]
-    return angles, np.isin(lengths, (0, 3, 3 * corners))
+    return angles, np.isin(lengths, (0, 3, size))
 
 
 def _axes(angles: Array) -> Array:

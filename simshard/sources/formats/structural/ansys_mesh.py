@@ -19,7 +19,13 @@ from simshard.model.meshes.elements import (
 from simshard.model.meshes.mesh import Mesh, Region
 from simshard.model.tree import Array
 from simshard.model.wording import listed
-from simshard.sources.formats.structural.ansys_file import ResultFile, library_module, naming_damage
+from simshard.sources.formats.lazy_sample import QuietNote
+from simshard.sources.formats.structural.ansys_file import (
+    ResultFile,
+    longs_in,
+    naming_damage,
+    text_in,
+)
 from simshard.sources.formats.structural.result_sets import ELEMENT_NUMBERS, NODE_NUMBERS
 
 # The columns of an element's record, which ends with up to 20 nodes that are read.
@@ -30,6 +36,8 @@ _SHAPES = {1: "NODE", 2: "BAR", 3: "QUAD", 4: "HEXA", 5: "TETRA", 6: "BAR"}
 _CORRECTED = {51: "BAR", 54: "BAR", 216: "HEXA", 217: "TETRA", 225: "HEXA"}
 # Contact, target and load elements lie on the faces of others. The rest have no known shape.
 _NO_CELLS = {*range(151, 157), *range(169, 178), 251, 252, 17, *range(100, 106), 140, 192}
+# Shells whose stresses are stored for the bottom, the top and perhaps the middle.
+_SHELLS = (181, 281)
 # In every other line, a third node only orients the section.
 _CURVED_LINES = {189, 209, 280, 289, 290}
 _QUADRATIC = {shape: sizes[:2][-1] for shape, sizes in SIZES.items()}
@@ -43,21 +51,20 @@ _COLLAPSED = {
 
 class _ElementType(NamedTuple):
     name: str  # such as SOLID186
-    shape: str | None  # None if it is no cell
+    shape: str  # empty if it is no cell
     size: int  # how many of its nodes are the cell's
-    is_spatial: bool  # and not plane or axisymmetric
+    is_shell: bool
+    surfaces: tuple[int, ...]  # how many surfaces its stresses may be for, if they can be read
 
 
 class ElementGroup(NamedTuple):
     """The elements of one file that have one type and become one kind of cell."""
 
     file: ResultFile
-    type_name: str
-    is_continuum: bool  # a solid or a plane element, and no shell, beam or mass
+    type: _ElementType
     rows: Array  # their places in the file's tables
     block: CellBlock
-    stored_corners: int  # how many corners the type has, and so has results for
-    corners: list[int]  # which of those the cell's corners are
+    corners: list[int]  # which of the type's corners the cell's corners are
 
 
 class AnsysMesh:
@@ -66,25 +73,20 @@ class AnsysMesh:
     def __init__(self, files: Sequence[ResultFile], notes: list[str]) -> None:
         self.groups: list[ElementGroup] = []
         self._left_out: Counter[str] = Counter()
-        self._has_shells = False
         self._elements: list[Array] = []  # each group's materials and numbers
         # By their name and whether they are of nodes, components' ranges of numbers.
         self._components: dict[tuple[str, bool], list[Array]] = defaultdict(list)
         # A cyclic model has a second copy of its sector, under higher numbers.
         header, is_cyclic = files[0].header, files[0].header["nSector"] > 1
         last_node = (is_cyclic and header["csNds"]) or np.inf
-        self._last_element = (is_cyclic and header["csEls"]) or np.inf
-        nodes = []
+        last_element = (is_cyclic and header["csEls"]) or np.inf
+        nodes = np.concatenate([_nodes_in(file) for file in files])
+        nodes = nodes[nodes[:, 0] <= last_node]
+        self.numbers, first = np.unique(nodes[:, 0].astype(np.int32), return_index=True)
+        points, self.angles = nodes[first, 1:4], nodes[first, 4:]
         for file in files:
             with naming_damage(file.path):
-                nodes.append(file.nodes())
-        numbers, rows = map(np.concatenate, zip(*nodes, strict=True))
-        self.numbers, first = np.unique(numbers, return_index=True)
-        self.numbers = self.numbers[self.numbers <= last_node]
-        points, self.angles = np.hsplit(rows[first[: len(self.numbers)]], 2)
-        for file in files:
-            with naming_damage(file.path):
-                self._add_elements(file)
+                self._add_elements(file, last_element)
                 self._add_components(file)
         # The ends of each edge whose middle node was dropped, and which gets a new point.
         self.straight_edges = self._fill_dropped_nodes()
@@ -95,19 +97,20 @@ class AnsysMesh:
             names = listed(file.path.name for file in files)
             raise SampleError(f"An element occurs twice in {names}, so they are not of one run")
         cells = Cells([own.block._replace(ids=ids[own.block.ids]) for own in self.groups])
+        are_shells = cells.dimension == 2 and any(own.type.is_shell for own in self.groups)
         self.mesh = Mesh(
             np.concatenate([points, points[self.straight_edges].mean(axis=1)]),
             cells,
             {NODE_NUMBERS: np.pad(self.numbers, (0, len(self.straight_edges)))},
             {ELEMENT_NUMBERS: elements},
             regions=list(self._regions(cells, materials[first], elements)),
-            remarks={"FlatAxis": "None"} if self._has_shells and cells.dimension == 2 else {},
+            remarks={"FlatAxis": "None"} if are_shells else {},
         )
         if self._left_out:
             kinds = listed(f"{name} ({count:,})" for name, count in self._left_out.items())
-            notes.append(
-                f"Elements for contact, for loads or of no known shape are left out: {kinds}."
-            )
+            # Ansys Mechanical applies most loads through surface elements.
+            note = QuietNote if all(name.startswith("SURF") for name in self._left_out) else str
+            notes.append(note(f"Contact, load or shapeless elements are left out: {kinds}."))
 
     def places(self, numbers: Array) -> Array:
         """Return the index of each node, or -1 if the mesh has none of that number."""
@@ -115,19 +118,19 @@ class AnsysMesh:
         places[self.numbers.take(places, mode="clip") != numbers] = -1
         return places
 
-    def _add_elements(self, file: ResultFile) -> None:
+    def _add_elements(self, file: ResultFile, last: float) -> None:
         start = file.geometry["ptrEID"]
-        pointers = start + file.longs(start, file.geometry["nelm"])
-        table = file.table(pointers, _NODES + 20, np.int32)[0]
-        types = _element_types(file)
-        kinds = np.where(table[:, _NUMBER] <= self._last_element, table[:, _TYPE], 0)
+        offsets = longs_in(file.record(start), file.geometry["nelm"])
+        table, lengths = file.table(start, offsets, _NODES + 20)
+        if (lengths <= _NODES).any() or (offsets <= 0).any():
+            raise ValueError("one of its elements has no nodes")
+        table, types = table.astype(np.int32), _element_types(file)
+        kinds = np.where(table[:, _NUMBER] <= last, table[:, _TYPE], 0)
         for kind in np.unique(kinds[kinds > 0]):
-            rows, (name, shape, size, is_spatial) = np.flatnonzero(kinds == kind), types[kind]
+            rows, (name, shape, size, *_) = np.flatnonzero(kinds == kind), types[kind]
             if not shape:
                 self._left_out[name] += len(rows)
                 continue
-            self._has_shells |= is_spatial and shape in _FLAT
-            is_continuum = shape in ("HEXA", "TETRA") or (shape in _FLAT and not is_spatial)
             nodes = self.places(numbers := table[rows, _NODES : _NODES + size])
             if numbers[nodes < 0].any() or (nodes[:, : CORNERS[shape]] < 0).any():
                 raise ValueError(f"one of its {name} elements names a node that is not there")
@@ -136,22 +139,16 @@ class AnsysMesh:
                 element, ids = element_name(cell, len(columns)), first + np.arange(len(chosen))
                 block = CellBlock(element, ids, nodes[chosen[:, None], columns])
                 corners = columns[: CORNERS[cell]]
-                self.groups.append(
-                    ElementGroup(
-                        file, name, is_continuum, rows[chosen], block, CORNERS[shape], corners
-                    )
-                )
+                self.groups.append(ElementGroup(file, types[kind], rows[chosen], block, corners))
                 self._elements.append(table[rows[chosen, None], [_MATERIAL, _NUMBER]])
 
     def _add_components(self, file: ResultFile) -> None:
-        pointer = file.geometry["ptrCOMP"]
-        for _ in range(file.geometry["maxcomp"]):
-            record, pointer = file.record(pointer), file.following(pointer)
+        for record in file.records(file.geometry["ptrCOMP"], file.geometry["maxcomp"]):
             if record[0] in (1, 2):  # and not an assembly of other components
                 # A negative number ends the range that the one before it starts.
                 items = record[9:][record[9:] != 0]
                 firsts = np.where(items < 0, np.roll(items, 1), items)
-                key = _text(record[1:9]), record[0] == 1
+                key = text_in(record[1:9]), record[0] == 1
                 self._components[key].append(np.column_stack([firsts, np.abs(items)]))
 
     def _fill_dropped_nodes(self) -> Array:
@@ -187,28 +184,36 @@ class AnsysMesh:
                 yield Region(f"{name}_{dimension}d" if position else name, own[is_member[own]])
 
 
-def _text(words: Array) -> str:
-    return words.astype(">i4").tobytes().decode("latin-1").strip(" \0")
+def _nodes_in(file: ResultFile) -> Array:
+    """Return a row for each node, with its number, its position and its three angles."""
+    with naming_damage(file.path):
+        records = file.records(file.geometry["ptrLOC"], file.geometry["nnod"])
+        nodes: Array = np.fromiter(records, (np.float64, 7))
+        if not (np.diff(nodes[:, 0], prepend=0) > 0).all():
+            raise ValueError("its nodes are not numbered in order")
+    return nodes
 
 
 def _element_types(file: ResultFile) -> dict[int, _ElementType]:
     """Return a file's element types by their numbers in the model."""
-    codes, start = library_module("elements", file.path).ETYPE_MAP, file.geometry["ptrETY"]
-    offsets = file.record(file.following(start) if file.geometry["mapFlag"] else start)
+    codes, start = dict(enumerate(file.library.elements.ETYPE_MAP)), file.geometry["ptrETY"]
+    *_, offsets = file.records(start, 2 if file.geometry["mapFlag"] else 1)
     types = {}
     for record in (file.record(start + int(offset)) for offset in offsets if offset):
-        number, routine, space, size, corners = record[[0, 1, 20, 60, 93]].tolist()
-        shape = _CORRECTED.get(routine) or _SHAPES.get(
-            codes[routine] if routine < len(codes) else 0
-        )
+        number, routine, is_membrane, space, size, corners = record[[0, 1, 2, 20, 60, 93]].tolist()
+        shape = _CORRECTED.get(routine) or _SHAPES.get(codes.get(routine, 0), "")
         if shape == "QUAD" and (corners == 3 or size in (3, 6)):
             shape, size = "TRI", min(size, 6)
         elif shape in ("NODE", "BAR"):
             size = min(size, CORNERS[shape] + (routine in _CURVED_LINES))
         if not shape or routine in _NO_CELLS or size not in (CORNERS[shape], _QUADRATIC[shape]):
-            shape = None
-        name = _text(record[133:135]) or f"type {routine}"
-        types[number] = _ElementType(name, shape, size, space == 3)
+            shape = ""
+        is_shell = shape in _FLAT and space == 3
+        surfaces: tuple[int, ...] = () if is_shell or shape in ("NODE", "BAR") else (1,)
+        if routine in _SHELLS and not is_membrane:
+            surfaces = (2, 3)
+        name = text_in(record[133:135]) or f"type {routine}"
+        types[number] = _ElementType(name, shape, size, is_shell, surfaces)
     return types
 
 
