@@ -338,6 +338,15 @@ def test_a_file_that_is_cut_anywhere_is_named(tmp_path):
             read_ansys(path, []).first_tree()
 
 
+def test_a_header_of_the_wrong_type_is_named_as_damage(tmp_path):
+    path = write_rst(tmp_path / "file.rst", NODES, BRICK, [moved(NODES)])
+    words = np.fromfile(path, "<i4")
+    words[104] = 0  # its flags now say that it holds floats
+    words.tofile(path)
+    with pytest.raises(SampleError, match=r"file\.rst is cut short or damaged"):
+        read_ansys(path, [])
+
+
 def write_parts(folder, ranks=(0, 1, 2), time=1.0):
     """Write a column of three bricks as one part for each. Their stress is their number."""
     for rank in ranks:

@@ -43,7 +43,7 @@ def naming_damage(path: Path) -> Iterator[None]:
         yield
     except (SampleError, UsageError):
         raise
-    except (ValueError, LookupError) as error:
+    except (ValueError, LookupError, TypeError) as error:
         raise SampleError(f"{path.name} is cut short or damaged: {error}") from error
 
 
