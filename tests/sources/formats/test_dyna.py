@@ -10,7 +10,7 @@ from importlib import import_module
 
 import numpy as np
 import pytest
-from d3plot import CUBE, Family
+from d3plot import CUBE, END, Family
 from meshes import (
     assert_straight_cells_are_in_cgns_order,
     elements_of,
@@ -26,7 +26,9 @@ from samples import shared_data
 import simshard
 from simshard.model.errors import SampleError
 from simshard.model.tree import children
+from simshard.sources.formats.lazy_sample import QuietNote
 from simshard.sources.formats.structural.dyna import read_dyna
+from simshard.sources.formats.structural.dyna_family import family
 
 BRICK = [1, 2, 3, 4, 5, 6, 7, 8, 1]
 STRESSES = {"ioshl1": 1000, "ioshl2": 1000}
@@ -162,11 +164,14 @@ def test_ten_node_tetrahedra_keep_their_midside_nodes_if_those_are_on_their_edge
         read(model.write(tmp_path, [[0, points]]))
 
 
-def test_other_counts_of_integration_points_are_kept_apart_and_never_called_the_middle(tmp_path):
+def test_other_counts_of_integration_points_are_kept_apart_and_have_a_mean(tmp_path):
     model = Family(CUBE, [BRICK], shells=[[1, 2, 3, 4, 1]], nv3d=56, nv2d=35, maxint=5, **STRESSES)
-    sample = read(model.write(tmp_path, [[0, CUBE, np.arange(56), 100 + np.arange(35)]]))
-    assert "stress" not in sample
-    np.testing.assert_array_equal(on_all_cells(sample, "stress_ip5_1"), [29, 129])
+    layers = [*range(100, 128), *[0] * 7]  # the shell has only four
+    sample = read(model.write(tmp_path, [[0, CUBE, np.arange(56), layers]]))
+    np.testing.assert_array_equal(on_all_cells(sample, "stress_1"), [25.5, 111.5])
+    np.testing.assert_array_equal(on_all_cells(sample, "plastic_strain"), [30.5, 116.5])
+    assert "stress_inner" not in sample
+    np.testing.assert_array_equal(on_all_cells(sample, "stress_ip4_1"), [22, 122])
     np.testing.assert_array_equal(on_all_cells(sample, "plastic_strain_ip8"), [55, NAN])
     assert regions(sample) == {"steel_1_solid": [1], "steel_1_shell": [2]}
 
@@ -273,6 +278,56 @@ def test_a_missing_file_is_named(tmp_path, names):
         read(tmp_path)
 
 
+def log(path, *times, end=" N o r m a l    t e r m i n a t i o n"):
+    lines = (f"   7 t {time:.4E} dt 5.00E-01 write d3plot file   04/13/26\n" for time in times)
+    path.write_text("".join(lines) + end)
+
+
+@pytest.mark.parametrize(("job", "name"), [("", "messag"), ("crash.", "mes0000")])
+def test_the_log_shows_a_missing_last_file_and_one_left_from_an_earlier_run(tmp_path, job, name):
+    path = moving(tmp_path, [0, 1 / 3], [2], name=job + "d3plot")
+    for times in ([0, 1 / 3, 2, 3], [2, 3]):  # the second is of a restart
+        log(tmp_path / (job + name), *times)
+        with pytest.raises(SampleError, match=f"d3plot03 is missing: {job}{name} .* t=3"):
+            read(tmp_path)
+    log(tmp_path / (job + name), 0, 1 / 3)
+    with pytest.raises(SampleError, match="d3plot02 is left from an earlier run"):
+        read(tmp_path)
+    assert tmp_path / (job + name) in family(path)
+
+
+def test_a_log_that_agrees_or_is_cut_or_is_of_another_run_refuses_nothing(tmp_path):
+    moving(tmp_path, [0, 1], [2])
+    for times in ([0, 1, 2], [2], [0, 0.5, 1, 1.5], [5, 6], []):
+        log(tmp_path / "messag", *times)
+        assert read(tmp_path).times == [0, 1, 2]
+    log(tmp_path / "messag", 0, 1, end="")
+    assert read(tmp_path).times == [0, 1, 2]
+
+
+def test_a_file_that_goes_back_in_time_is_refused_unless_the_log_lists_it(tmp_path):
+    moving(tmp_path, [0, 2], [1])
+    with pytest.raises(SampleError, match="d3plot02 is left from an earlier run"):
+        read(tmp_path)
+    log(tmp_path / "messag", 0, 2, 1)
+    assert len(read(tmp_path).times) == 3
+
+
+def test_what_the_solver_writes_unasked_is_noted_without_a_warning(tmp_path):
+    notes = []
+    read_dyna(mixed(tmp_path), notes)
+    assert [type(note) for note in notes if "shell internal energy" in note] == [QuietNote]
+    assert [type(note) for note in notes if "mass scaling" in note] == [str]
+
+
+def test_airbag_particles_do_not_shift_the_states(tmp_path):
+    model = Family(solids=[BRICK], npefg=1)
+    names = [ord(letter) for name in "abcdefg" for letter in name.ljust(8)]
+    model.before_mesh, model.after_numbers = [4, 2, 3, 1, *[2] * 7, *names], [1, 3, 1, 1]
+    path = model.write(tmp_path, [[time, model.points + time, np.ones(7)] for time in (0, 1)])
+    assert (read(path)["displacement", 1] == 1).all()
+
+
 def test_a_file_of_another_model_is_refused(tmp_path):
     path, other = moving(tmp_path, [0], [1]), Family(CUBE[:5])
     (tmp_path / "d3plot02").write_bytes(other.closed(other.floats(1, other.points)))
@@ -348,9 +403,14 @@ def test_what_lasso_writes_is_read(tmp_path, single_file):
     assert (sample["displacement", 2] == 2).all()
 
 
-def test_memory_follows_one_state(tmp_path):
+@pytest.mark.parametrize("single_file", [True, False])
+def test_memory_follows_one_state(tmp_path, single_file):
     model = Family(np.ones((5000, 3)), [BRICK])
     path = model.write(tmp_path, [[time, model.points] for time in range(100)])
+    states = (tmp_path / "d3plot01").read_bytes()
+    if single_file:
+        path.write_bytes(model.closed(model.mesh() + states[: states.rindex(model.floats(END))]))
+        (tmp_path / "d3plot01").unlink()
     read_dyna(path, [])  # for the imports
     tracemalloc.start()
     try:
@@ -359,7 +419,7 @@ def test_memory_follows_one_state(tmp_path):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < (tmp_path / "d3plot01").stat().st_size / 5
+    assert peak < len(states) / 5
 
 
 def test_lasso_leaves_logging_and_warnings_alone_and_says_nothing(tmp_path, monkeypatch, capfd):

@@ -1,5 +1,6 @@
 """Reads LS-DYNA's `d3plot` with its family of files, a state at a time."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -13,9 +14,9 @@ from simshard.model.meshes.mesh import COMPONENT_NAMES, Fields, Mesh
 from simshard.model.meshes.sizes import check_sizes
 from simshard.model.tree import Array
 from simshard.sources.formats.damage import reporting_damage
-from simshard.sources.formats.lazy_sample import LazySample
-from simshard.sources.formats.structural.dyna_database import Database, State
-from simshard.sources.formats.structural.dyna_family import adapted_meshes
+from simshard.sources.formats.lazy_sample import LazySample, QuietNote
+from simshard.sources.formats.structural.dyna_database import Database
+from simshard.sources.formats.structural.dyna_family import State, adapted_meshes
 from simshard.sources.formats.structural.dyna_mesh import element_rows, undeformed_mesh
 from simshard.sources.formats.structural.result_sets import ResultSet, sample_of_sets
 
@@ -29,6 +30,8 @@ _OF_ELEMENTS = {
 }
 # By their number. `s` and `t` are the axes of a beam's cross section.
 _COMPONENTS = {2: "s\nt", 3: "x\ny\nz", 6: "xx\nyy\nzz\nxy\nyz\nxz"}
+# What the solver writes unasked, and is not read.
+_ROUTINE = re.compile(r"global |part |rigid wall |shell (bending|shear|normal|unknown|internal) ")
 _RIGID = 20  # the type of material
 # Any parts of the mesh that are not read, by the header's count of them.
 _LEFT_OUT = {
@@ -47,8 +50,10 @@ def read_dyna(path: Path, notes: list[str]) -> LazySample:
     database = Database(path)
     with reporting_damage(path.name, LookupError, SampleError, problem="is damaged"):
         results = _Results(database)
-    if left_out := results.left_out():
-        notes.append(f"Left out of {path.name}: {', '.join(left_out)}.")
+    left_out = results.left_out()
+    for note, is_routine in ((str, False), (QuietNote, True)):
+        if names := [name for name in left_out if bool(_ROUTINE.match(name)) == is_routine]:
+            notes.append(note(f"Left out of {path.name}: {', '.join(names)}."))
     sets = [
         ResultSet("transient", state.time, 1, partial(results.read, state))
         for state in database.states
@@ -76,7 +81,7 @@ class _Results:
 
     def left_out(self) -> list[str]:
         """Name what the states and the mesh have that is not read."""
-        arrays = self._database.arrays(None)
+        arrays = self._database.arrays(self._database.states[0])
         self._take(arrays)
         names = [name.removeprefix("element_").replace("_", " ") for name in arrays]
         header = self._database.header
@@ -141,9 +146,10 @@ class _Results:
 
 
 def _element_values(arrays: Fields, kind: str) -> Iterator[tuple[str, Array]]:
-    """Yield the fields of one kind of element, with one for each integration point."""
+    """Yield the fields of one kind of element, for each integration point and for all of them."""
     yield from _popped(arrays, f"element_{kind}", _OF_ELEMENTS.get(kind, ())).items()
-    for name, values in _popped(arrays, f"element_{kind}", _AT_INTEGRATION_POINTS).items():
+    at_points = _popped(arrays, f"element_{kind}", _AT_INTEGRATION_POINTS)
+    for name, values in at_points.items():
         count = values.shape[1]
         if (kind, count) == ("solid", 1):
             suffixes = [""]
@@ -151,6 +157,12 @@ def _element_values(arrays: Fields, kind: str) -> Iterator[tuple[str, Array]]:
             suffixes = ["", "_inner", "_outer"]
         else:
             suffixes = [f"_ip{number + 1}" for number in range(count)]
+            # An element with fewer points than the file has room for leaves the rest at zero.
+            used = at_points["stress"].any(axis=2).sum(axis=1) if "stress" in at_points else count
+            yield (
+                _AT_INTEGRATION_POINTS[name],
+                (values.sum(axis=1).T / np.where(used, used, count).astype(values.dtype)).T,
+            )
         for number, suffix in enumerate(suffixes):
             yield _AT_INTEGRATION_POINTS[name] + suffix, values[:, number]
 

@@ -1,163 +1,161 @@
-"""Has lasso decode a `d3plot`'s mesh once, and then any one state.
+"""Has lasso decode a `d3plot`, from temporary files of the mesh and one state.
 
-lasso's own `state_filter` reads the mesh and scans the whole family again for each state, and it
-drops a state that is cut. So the states are found here, and handed to lasso's private methods.
+Given the family itself, lasso scans all its files for each state, loads the first file whole, and
+drops a state that is cut. So the states are found here.
 """
 
 import logging
 import re
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from copy import copy
-from functools import partial
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.meshes.mesh import Fields
 from simshard.model.tree import Array
-from simshard.sources.formats.damage import check_not_truncated, reporting_damage
+from simshard.sources.formats.damage import reporting_damage
 from simshard.sources.formats.extras import import_extra
 from simshard.sources.formats.structural.dyna_family import (
     D3PLOT_MARK,
-    Piece,
-    cut_short,
+    END_MARKER,
+    State,
     pieces_of,
+    states_of,
 )
+from simshard.sources.mirror.folders import scratch_beside
 
-_LIBRARY_ERRORS = (RuntimeError, ValueError, LookupError, OverflowError)
 _FEMZIP = 76_893_465
-# The words that begin a list of titles or of keywords, after the mesh's end marker.
-_TITLE_TYPES = (90_000, 90_001, 90_002, 90_020, 90_021, 90_100, 900_100)
+_NEL8 = 23  # the word that counts the solids, and is negative if any has 10 nodes
+# The words that begin the run's title, a list of titles, and a list of keyword lines.
+_RUN_TITLE, _PART_TITLES = 90_000, 90_001
+_TITLE_LISTS, _KEYWORD_LISTS = (_PART_TITLES, 90_002, 90_020, 90_021), (90_100, 900_100)
 
-
-class State(NamedTuple):
-    """A state's time, and where it lies."""
-
-    time: float
-    piece: Piece
-    start: int
+# The words that a state has for each node, by lasso's flags.
+_NODE_WORDS = {
+    **dict.fromkeys(("displacement", "velocity", "acceleration", "heat_flux"), 3),
+    **{"temperatures": 1, "temperature_layers": 2, "temperature_gradient": 1, "mass_scaling": 1},
+    **{"residual_forces": 3, "residual_moments": 3, "deletion_data": 1},
+}
 
 
 class Database:
     """A family of files, with lasso's `header` and arrays of the `geometry`, and its `states`."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self._path = path
         # Importing lasso gives the root logger a handler, unless it has one.
         logging.root.addHandler(placeholder := logging.NullHandler())
         try:
-            self._plot = import_extra("lasso.dyna", "dyna", path).D3plot()
-            self._buffer_type = import_extra("lasso.io.binary_buffer", "dyna", path).BinaryBuffer
+            self._lasso = import_extra("lasso.dyna", "dyna", path)
         finally:
             logging.root.removeHandler(placeholder)
-        self.header = self._plot.header
-        self._read_header()
-        word = np.dtype(self.header.ftype)
-        first, *later = pieces_of(path, word)
-        first_state = self._read_geometry(first)
-        self._state_bytes = int(self._plot._compute_n_bytes_per_state())
-        if self._state_bytes <= 0:
-            raise SampleError(f"{path.name} is damaged: its header has negative counts")
-        self.states = [
-            State(float(piece.read(start, word.itemsize).view(word)[0]), piece, start)
-            for piece in (first, *later)
-            for start in piece.starts(first_state if piece is first else 0, self._state_bytes)
-        ]
-        if not self.states:
-            number = sum(len(piece.sizes) for piece in (first, *later))
-            raise SampleError(f"{path.name} has no states: {path.name}{number:02} is missing")
+        self.header = header = self._read_header()
+        self._word = np.dtype(header.ftype)
+        pieces = list(pieces_of(path, self._word))
+        self._root, self._position = pieces[0], 0
+        self._mesh, state_words, self.rigid_shells = self._take_mesh()
+        self._state_bytes = state_words * header.wordsize
+        self.geometry: Fields = self._decoded(self._lasso.D3plot, self._mesh).arrays
+        if header.has_solid_2_extra_nodes:
+            self.geometry["solid_last_nodes"] = self._take(2 * header.n_solids) - 1
+        self._take(5 * header.n_shells_8_nodes + 13 * int(header.n_solids_20_node_hexas))
+        self._take_titles()
+        self.states = states_of(pieces, self._position, self._state_bytes, self._word)
 
-    def arrays(self, state: State | None) -> dict[str, Array]:
-        """Return a state's arrays by lasso's names. Those of None are zeros, and cost no read."""
-        size = self._state_bytes
-        data = state.piece.read(state.start, size) if state else np.zeros(size, np.uint8)
-        plot = copy(self._plot)
-        plot.arrays = {}
-        plot._read_d3plot_file_generator = lambda *_: iter([1, (self._buffer(data), 1)])
-        with self._calling_lasso():
-            plot._read_states(str(self.path))
-        return {name: np.asarray(values[0]) for name, values in plot.arrays.items()}
+    def arrays(self, state: State) -> Fields:
+        """Return a state's arrays by lasso's names."""
+        data = state.piece.read(state.start, self._state_bytes)
+        arrays = self._decoded(self._lasso.D3plot, self._mesh, data).arrays
+        return {name: own[-1] for name, own in arrays.items() if name not in self.geometry}
 
-    def _read_header(self) -> None:
-        with self.path.open("rb") as file:
-            head = file.read(2048)
-        if not re.match(D3PLOT_MARK, head, re.S):
-            raise SampleError(f"{self.path.name} is cut short, or is not a d3plot")
-        if re.match(rb".{44}\xff{4}|.{88}\xff{8}", head, re.S):  # a file type of -1
-            raise self._unread("the output of *DATABASE_EXTENT_BINARY_COMP")
-        self._plot._buffer = self._buffer(np.frombuffer(head, np.uint8))
-        with self._calling_lasso():
-            self._plot._read_header()
-            unread = next(_unread_output(self.header), None)
-        if unread:
-            raise self._unread(unread)
-
-    def _unread(self, what: str) -> SampleError:
-        return SampleError(
-            f"{self.path.name} is not read, since it has {what}. Have the solver write it without "
-            "that, or read it with a `reader` of your own"
-        )
-
-    def _read_geometry(self, piece: Piece) -> int:
-        """Decode the mesh and the titles, and return where the states after them start."""
-        plot, header, size = self._plot, self.header, sum(piece.sizes.values())
-        word, head = header.wordsize, plot._buffer
-        counts = header.n_nodes, header.n_solids, header.n_thick_shells, header.n_beams
-        least = 3 * sum(map(abs, (*counts, header.n_shells, header.n_parts)))
-        check_not_truncated(self.path, size, least * word)
-        # States may follow the mesh in one file, and a map leaves those on the disk.
-        data = piece.read(0, size) if len(piece.sizes) > 1 else np.memmap(self.path, mode="r")
-        plot._buffer = self._buffer(data)
-        plot._buffer.read_text = partial(_text_in, data)
-        plot._read_geometry_data = partial(_read_corners, plot)
-        with self._calling_lasso():
-            plot._parse_geometry()
-        self.geometry = {name: np.array(values) for name, values in plot.arrays.items()}
-        self.rigid_shells = plot._material_section_info.n_rigid_shells
-        plot.arrays, plot._buffer, start = {}, head, int(plot.geometry_section_size)
-        if not 0 < start <= piece.length + word:
-            raise cut_short(self.path)
-        if start >= piece.length or piece.read(start, word).view(header.itype)[0] in _TITLE_TYPES:
-            return piece.length
-        return start
-
-    def _buffer(self, data: Array) -> Any:
-        buffer = self._buffer_type()
-        buffer.memoryview = data.data
-        return buffer
-
-    @contextmanager
-    def _calling_lasso(self) -> Iterator[None]:
-        """Report lasso's errors, and keep what it logs in this thread from the user's handlers."""
+    def _decoded(self, decode: Callable[[str], Any], *files: Array) -> Any:
+        """Call lasso on a family of these files, and keep what it logs from the user's handlers."""
         logger, thread = logging.getLogger("lasso.dyna.d3plot"), threading.get_ident()
-
-        def is_from_elsewhere(_: logging.LogRecord) -> bool:
-            return threading.get_ident() != thread
-
-        logger.addFilter(is_from_elsewhere)
+        logger.addFilter(is_from_elsewhere := lambda _: threading.get_ident() != thread)
         try:
-            with reporting_damage(self.path.name, *_LIBRARY_ERRORS):
-                yield
+            with TemporaryDirectory(prefix="simshard-", dir=scratch_beside(self._path)) as folder:
+                for name, data in zip(("d3plot", "d3plot01"), files, strict=False):
+                    with Path(folder, name).open("wb") as file:
+                        file.write(data.data)
+                        file.write(b"\xff")  # lasso finds the end by the last byte that is not 0
+                with reporting_damage(self._path.name, RuntimeError, ValueError, LookupError):
+                    return decode(str(Path(folder, "d3plot")))
         finally:
             logger.removeFilter(is_from_elsewhere)
 
+    def _read_header(self) -> Any:
+        with self._path.open("rb") as file:
+            head = file.read(2048)
+        if not re.match(D3PLOT_MARK, head, re.S):
+            raise SampleError(f"{self._path.name} is cut short, or is not a d3plot")
+        if re.match(rb".{44}\xff{4}|.{88}\xff{8}", head, re.S):  # a file type of -1
+            unread: str | None = "the output of *DATABASE_EXTENT_BINARY_COMP"
+        else:
+            header = self._decoded(self._lasso.D3plotHeader, np.frombuffer(head, np.uint8))
+            unread = next(_unread_output(header), None)
+        if unread:
+            raise SampleError(
+                f"{self._path.name} is not read, since it has {unread}. Have the solver write it "
+                "without that, or read it with a `reader` of your own"
+            )
+        return header
 
-def _text_in(data: Array, start: int, length: int) -> str:
-    """Decode text for lasso, which loses its place at any but UTF-8, and reads on past the end."""
-    if start + length > len(data):
-        raise ValueError("it has less text than it claims")
-    return data[start : start + length].tobytes().decode("latin-1")
+    def _take(self, words: int) -> Array:
+        """Return the next words of the first file, as integers."""
+        start, self._position = self._position, self._position + words * self._word.itemsize
+        if not start <= self._position <= self._root.length:
+            raise SampleError(f"{self._path.name} is cut short, or its counts are damaged")
+        return self._root.read(start, self._position - start).view(self.header.itype)
 
+    def _take_mesh(self) -> tuple[Array, int, int]:
+        """Return the words of the mesh, how many a state has, and the count of rigid shells."""
+        header, n = self.header, self.header.raw_header  # by the manual's names
+        solids, bag_words = header.n_solids, 0
+        self._take(64 + n["extra"])
+        rigid = int(self._take(2 + n["nmmat"])[0]) if header.has_material_type_section else 0
+        self._take(n["ialemat"])
+        at_node = sum(
+            size for flag, size in _NODE_WORDS.items() if getattr(header, f"has_node_{flag}")
+        )
+        state = 1 + n["nglbv"] + n["numnp"] * at_node + solids * (n["nv3d"] + int(n.get("nt3d", 0)))
+        state += n["nelt"] * n["nv3dt"] + n["nel2"] * n["nv1d"] + (n["nel4"] - rigid) * n["nv2d"]
+        state += header.has_element_deletion_data * (solids + n["nelt"] + n["nel2"] + n["nel4"])
+        if n["nmsph"]:
+            sizes = self._take(int(self._take(1)[0]) - 1)[:10]
+            state += n["nmsph"] * (1 + int(np.abs(sizes).sum()))
+        if n["npefg"] > 0:
+            fixed, of_particle, particles, of_bag = self._take(4).tolist()
+            self._take(header.has_airbag_n_chambers + 9 * (fixed + of_particle + of_bag))
+            bag_words = header.n_airbags * fixed
+            state += particles * of_particle + header.n_airbags * of_bag
+        self._take(3 * n["numnp"] + 9 * (solids + n["nelt"]) + 6 * n["nel2"] + 5 * n["nel4"])
+        self._take(n["narbs"] + 2 * n["nmsph"] + bag_words)
+        if state <= 0:
+            raise SampleError(f"{self._path.name} is damaged: its header has negative counts")
+        mesh = self._root.read(0, self._position).view(header.itype)
+        mesh[_NEL8] = solids  # or lasso would skip the further nodes of tetrahedra twice
+        return mesh, state, rigid
 
-def _read_corners(plot: Any) -> None:
-    """Decode the connectivity. lasso would also skip room there for nodes that come later."""
-    header = plot.header
-    has_more, header.has_solid_2_extra_nodes = header.has_solid_2_extra_nodes, False
-    type(plot)._read_geometry_data(plot)
-    header.has_solid_2_extra_nodes = has_more
+    def _take_titles(self) -> None:
+        """Read the parts' titles, and stop where a state starts. lasso needs all text in UTF-8."""
+        word = self._word.itemsize
+        entry = np.dtype([("id", self.header.itype), ("title", "S72")])
+        while self._position < self._root.length:
+            if (kind := self._take(1)) == _RUN_TITLE:
+                self._take(72 // word)
+            elif kind in _TITLE_LISTS:
+                titles = self._take(int(self._take(1)[0]) * entry.itemsize // word).view(entry)
+                if kind == _PART_TITLES:
+                    self.geometry["part_titles"] = titles
+            elif kind in _KEYWORD_LISTS:
+                self._take(int(self._take(1)[0]) * 80 // word)
+            elif kind.view(self._word) != END_MARKER:
+                self._position -= word
+                return
 
 
 def _unread_output(header: Any) -> Iterator[str]:

@@ -1,9 +1,10 @@
 """Finds the files of an LS-DYNA `d3plot` family, and where its states lie in them."""
 
+import math
 import os
 import re
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,9 +24,12 @@ _CONTROL_WORDS = (
 D3PLOT_MARK = _CONTROL_WORDS % ((rb"\x01\0|\xe9\x03|\xff\xff",) * 2)
 # Of any type, such as d3eigv, d3part or d3thdt.
 DATABASE_MARK = _CONTROL_WORDS % ((rb"..",) * 2)
-_END_MARKER = -999999.0
+END_MARKER = -999999.0
 _BLOCK_BYTES = 2048
 _NUMBER = r"(0[1-9]|[1-9]\d+)"
+
+_LOG_ERROR = 1e-4  # of a time with five digits
+_LOGGED_TIME = re.compile(rb" t +(\d\.\d+E[-+]\d+) dt +\S+ +write d3plot file")
 
 
 class Piece(NamedTuple):
@@ -54,7 +58,7 @@ class Piece(NamedTuple):
         is_exact = first + len(starts) * state_bytes == self.length
         # Only the mesh, or one state, runs on into other files.
         if full and not (is_exact and len(starts) == (first == 0)):
-            raise cut_short(min(full, key=self.sizes.__getitem__))
+            raise _cut_short(min(full, key=self.sizes.__getitem__))
         if not is_exact:
             raise SampleError(
                 f"{path.name} does not hold whole states of {state_bytes:,} bytes: it is damaged, "
@@ -63,11 +67,19 @@ class Piece(NamedTuple):
         # The solver pads a file to whole blocks, and lasso pads only its last state.
         size = sum(self.sizes.values())
         if size % _BLOCK_BYTES and (not starts or (size - starts[-1]) % _BLOCK_BYTES):
-            raise cut_short(path)
+            raise _cut_short(path)
         return starts
 
 
-def cut_short(path: Path) -> SampleError:
+class State(NamedTuple):
+    """A state's time, and where it lies."""
+
+    time: float
+    piece: Piece
+    start: int
+
+
+def _cut_short(path: Path) -> SampleError:
     """Return the error for a file of the family that lacks its end."""
     return SampleError(
         f"{path.name} is cut short: it does not end with LS-DYNA's end marker and padding"
@@ -75,10 +87,16 @@ def cut_short(path: Path) -> SampleError:
 
 
 def family(path: Path) -> list[Path]:
-    """Return the other files of the family that `path` begins, with those of adapted meshes."""
+    """Return the other files of the family that `path` begins, with its log and later meshes."""
     adapted = adapted_meshes(path)
     stems = "|".join(re.escape(first.name) for first in (path, *adapted))
-    return sorted({*adapted, *_siblings(path, f"(?:{stems}){_NUMBER}")})
+    return sorted({*adapted, *_logs(path), *_siblings(path, f"(?:{stems}){_NUMBER}")})
+
+
+def _logs(path: Path) -> list[Path]:
+    """Return the solver's `messag`, or the `mes0000` of its first rank, under the job's name."""
+    job = path.name.removesuffix("d3plot")
+    return [log for end in ("messag", "mes0000") if (log := path.with_name(job + end)).is_file()]
 
 
 def adapted_meshes(path: Path) -> list[Path]:
@@ -113,11 +131,58 @@ def pieces_of(path: Path, word: np.dtype) -> Iterator[Piece]:
             yield Piece(sizes | {file: size}, sum(sizes.values()) + end)
             sizes = {}
         elif not size or size % _BLOCK_BYTES:
-            raise cut_short(file)
+            raise _cut_short(file)
         else:
             sizes[file] = size
     if sizes:
-        raise SampleError(f"{cut_short([*sizes][-1])}. Or {file.name} is missing")
+        raise SampleError(f"{_cut_short([*sizes][-1])}. Or {file.name} is missing")
+
+
+def states_of(pieces: list[Piece], first: int, state_bytes: int, word: np.dtype) -> list[State]:
+    """Return the states from byte `first` on. Raise `SampleError` unless they are one whole run."""
+    states = [
+        State(float(piece.read(start, word.itemsize).view(word)[0]), piece, start)
+        for piece in pieces
+        for start in piece.starts(first if piece is pieces[0] else 0, state_bytes)
+    ]
+    path, *others = (file for piece in pieces for file in piece.sizes)
+    missing = f"{path.name}{len(others) + 1:02} is missing"
+    if not states:
+        raise SampleError(f"{path.name} has no states: {missing}")
+    for log in _logs(path):
+        text = log.read_bytes()
+        logged = [float(time) for time in _LOGGED_TIME.findall(text)]
+        # A restart begins a new log. One with other times is of another run, and says nothing.
+        own = [state for state in states if logged and state.time >= logged[0] * (1 - _LOG_ERROR)]
+        if not own or not all(map(_is_at, own, logged)):
+            continue
+        if logged[len(own) :]:
+            raise SampleError(
+                f"{missing}: {log.name} lists states up to t={logged[-1]:g}, and the files end at "
+                f"t={own[-1].time:g}. To read only those that are there, move {log.name} away"
+            )
+        later = own[len(logged) :]
+        if not later:
+            return states
+        if b"t e r m i n a t i o n" in text and not (
+            later[0].start or _is_at(later[0], logged[-1])
+        ):
+            raise _left_over(later[0], f"{log.name} ends the run at t={logged[-1]:g}")
+    for last, state in pairwise(states):
+        if state.time < last.time and not state.start:
+            raise _left_over(state, f"the file before it ends at t={last.time:g}")
+    return states
+
+
+def _is_at(state: State, time: float) -> bool:
+    return math.isclose(state.time, time, rel_tol=_LOG_ERROR)
+
+
+def _left_over(state: State, why: str) -> SampleError:
+    return SampleError(
+        f"{next(iter(state.piece.sizes)).name} is left from an earlier run: it starts at "
+        f"t={state.time:g}, but {why}. Move it and the files after it away"
+    )
 
 
 def _marker_in(path: Path, size: int, word: np.dtype) -> int | None:
@@ -129,5 +194,5 @@ def _marker_in(path: Path, size: int, word: np.dtype) -> int | None:
             words = np.frombuffer(file.read(min(step, end - start)), word)
             if (filled := np.flatnonzero(words.view(f"i{word.itemsize}"))).size:
                 last = int(filled[-1])
-                return start + last * word.itemsize if words[last] == _END_MARKER else None
+                return start + last * word.itemsize if words[last] == END_MARKER else None
     return None

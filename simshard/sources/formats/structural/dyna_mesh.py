@@ -57,8 +57,8 @@ def _blocks(geometry: Fields, kind: str, first: int) -> Iterator[CellBlock]:
     """Yield one kind's elements, each as the first shape whose repeated nodes it has."""
     nodes = geometry[f"element_{kind}_node_indexes"]
     left: Array = np.ones(len(nodes), bool)
-    last_two = geometry.get(f"element_{kind}_node10_extra_node_indexes")
-    if last_two is not None:
+    if f"{kind}_last_nodes" in geometry:
+        last_two = geometry[f"{kind}_last_nodes"].reshape(-1, 2)
         left = np.asarray((last_two < 0).all(axis=1))
         tetrahedra = np.hstack([nodes, last_two])[~left]
         _check_midside_nodes(geometry["node_coordinates"], tetrahedra)
@@ -91,14 +91,13 @@ def _parts(geometry: Fields, rows: dict[str, slice]) -> list[Region]:
     }
     if "sph_node_indexes" in geometry:
         kinds["sph"] = geometry["sph_node_material_index"], geometry["sph_node_indexes"]
-    titled = zip(geometry.get("part_titles_ids", ()), geometry.get("part_titles", ()), strict=True)
-    titles = {number: _decoded(title).strip() for number, title in titled}
-    parts = []
+    titles = {number: _decoded(title).strip() for number, title in geometry.get("part_titles", ())}
+    parts, titled = [], list(titles)
     for kind, (indices, members) in kinds.items():
         order = np.argsort(indices, kind="stable")
         used, starts = np.unique(indices[order], return_index=True)
         for index, own in zip(used, np.split(members[order], starts[1:]), strict=True):
-            parts.append((_part_number(geometry, int(index)), kind, own))
+            parts.append((_part_number(geometry, titled, int(index)), kind, own))
     by_title = Counter(titles.get(number) for number, _, _ in parts)
     by_number = Counter(number for number, _, _ in parts)
     regions = []
@@ -110,13 +109,13 @@ def _parts(geometry: Fields, rows: dict[str, slice]) -> list[Region]:
     return regions
 
 
-def _part_number(geometry: Fields, index: int) -> int:
+def _part_number(geometry: Fields, titled: list[int], index: int) -> int:
     """Return the user's number of the part that has this place in the input.
 
     lasso's `part_ids` are sorted instead, so they serve only where a file has no other list.
     """
-    for name in ("part_ids_unordered", "part_ids", "part_titles_ids"):
-        if 0 <= index < len(numbers := geometry.get(name, ())) and numbers[index]:
+    for numbers in (geometry.get("part_ids_unordered", ()), geometry.get("part_ids", ()), titled):
+        if 0 <= index < len(numbers) and numbers[index]:
             return int(numbers[index])
     return index + 1
 
