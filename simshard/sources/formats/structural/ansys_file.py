@@ -1,7 +1,8 @@
-"""Reads the headers and records of one Ansys result file with ansys-mapdl-reader.
+"""Reads the headers and records of one Ansys result file.
 
-Only the library's reader of records is used. Its `Result` needs a file that can be written to,
-gives 0 for undefined values, and turns only some results to the global frame.
+ansys-mapdl-reader gives only the tables of the headers' names and of the elements. Its `Result`
+aborts on a file that cannot be written to, and misplaces values where a set lacks some nodes. Its
+reader of records never frees a compressed one.
 """
 
 from collections.abc import Iterator, Sequence
@@ -52,8 +53,7 @@ class ResultFile:
 
     def __init__(self, path: Path) -> None:
         self.path, self.library, size = path, _import_library(path), path.stat().st_size
-        self._binary, rst = self.library.common.AnsysBinary(), self.library.rst
-        self._binary.filename = str(path.absolute())
+        rst = self.library.rst
         check_not_truncated(path, size, 4 * RESULT_HEADER)
         words = np.memmap(path, np.int32, "r", shape=size // 4)
         self._words = words.data
@@ -86,24 +86,23 @@ class ResultFile:
         return header
 
     def record(self, pointer: int) -> Array:
-        """Return the values of a record, which lie between its length, its flags and its length.
-
-        The library trusts all three, and takes a compression that it lacks for values.
-        """
+        """Return the values of a record, which lie between its length, its flags and its length."""
         words = self._words
         end = pointer + 2 + words[pointer] if 0 < pointer < len(words) else 0
         if not pointer + 2 < end < len(words) or words[end] != words[pointer]:
             raise ValueError(f"no record starts at byte {4 * pointer:,}")
         flags, body = words[pointer + 1] >> 24 & 255, words[pointer + 2 : end]
         dtype, compression = _TYPES[flags >> 6], flags & _COMPRESSION
-        if not compression:  # the library gets the length wrong unless a value is one word
+        if not compression:
             return np.frombuffer(body, dtype)
-        if not (0 < body[0] <= 64 * len(words) and _is_sparse(body, compression, dtype.itemsize)):
+        unpack = {_BY_BITS: _unpacked_bits, _BY_WINDOWS: _unpacked_windows}.get(compression)
+        values = unpack(body, dtype) if unpack and 0 < body[0] <= 64 * len(words) else None
+        if values is None:
             raise SampleError(
-                f"{self.path.name} is damaged, or is compressed in a way that ansys-mapdl-reader "
-                "cannot read. Solve with the command /FCOMP,RST,0, which turns compression off"
+                f"{self.path.name} is damaged, or is compressed in a way that simshard does not "
+                "read. Solve with the command /FCOMP,RST,0, which turns compression off"
             )
-        return np.asarray(self._binary.read_record(pointer))
+        return values
 
     def records(self, pointer: int, count: int) -> Iterator[Array]:
         """Yield so many records that follow each other."""
@@ -135,22 +134,31 @@ def text_in(record: Array) -> str:
     return record.astype(">i4").tobytes().decode("latin-1").strip(" \0")
 
 
-def _is_sparse(words: Sequence[int], compression: int, itemsize: int) -> bool:
-    """Return whether a record is laid out exactly as one of the two kinds that the library reads.
+def _unpacked_bits(words: memoryview, dtype: np.dtype[Any]) -> Array | None:
+    """Return the values of a record that has their count, and a bit for each one that is not 0."""
+    count, bits = words[0], words[1] % 2**32
+    places = [place for place in range(32) if bits >> place & 1]
+    if count > 32 or bits >> count or len(words) != 2 + -(-len(places) * dtype.itemsize // 4):
+        return None
+    values = np.zeros(count, dtype)
+    values[places] = np.frombuffer(words[2:], dtype, len(places))
+    return values
 
-    Both start with the number of values. One then has a bit for each value that is stored. The
-    other has windows: a place and a value, or minus a place, a length, and so many values. A
-    negative length repeats one value.
+
+def _unpacked_windows(words: memoryview, dtype: np.dtype[Any]) -> Array | None:
+    """Return the values of a record that has their count, a number of windows, and those.
+
+    A window is a place and a value, or else minus a place, a length, and so many values. A negative
+    length repeats one value.
     """
-    if compression == _BY_BITS:
-        stored = (words[1] % 2**32).bit_count()
-        return words[0] <= 32 and len(words) == 2 + -(-stored * itemsize // 4)
-    at = 2
+    values, at = np.zeros(words[0], dtype), 2
     for _ in range(words[1]):
-        if at + 1 >= len(words) or itemsize < 4:
-            return False
-        place, length = words[at], words[at + 1] if words[at] <= 0 else 1
-        if not length or abs(place) + abs(length) > words[0]:
-            return False
-        at += (1 if place > 0 else 2) + itemsize // 4 * max(length, 1)
-    return compression == _BY_WINDOWS and at == len(words)
+        if at + 1 >= len(words) or dtype.itemsize < 4:
+            return None
+        place, length = abs(words[at]), words[at + 1] if words[at] <= 0 else 1
+        start = at + (1 if words[at] > 0 else 2)
+        at = start + dtype.itemsize // 4 * max(length, 1)
+        if not length or place + abs(length) > len(values) or at > len(words):
+            return None
+        values[place : place + abs(length)] = np.frombuffer(words[start:at], dtype)
+    return values if at == len(words) else None
