@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from simshard.model.feature_names import names_of
+from simshard.model.meshes.solver_numbers import is_numbering
 from simshard.model.tree import GLOBAL
 from simshard.model.wording import shortened
 
@@ -64,7 +65,7 @@ def _sizes(row: Mapping[str, Any]) -> dict[str, float]:
     for feature in row["features"]:
         path = feature["path"]
         is_single = path.startswith(f"{GLOBAL}/") and feature["finite"] <= row["steps"]
-        if feature["max"] is None or is_single:
+        if feature["max"] is None or is_single or is_numbering(path):
             continue
         stem = owners[path].path if path in owners else path
         if size := max(abs(feature["min"]), abs(feature["max"])):

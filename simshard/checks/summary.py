@@ -6,7 +6,7 @@ It runs in the workers, and so imports no pandas.
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 import numpy as np
 
@@ -38,21 +38,30 @@ def summarise(
     run_times: Iterable[float],
 ) -> Summary:
     """Check a sample's mesh, and locate the first NaN and infinity of each feature."""
-    features = [n for n, feature in enumerate(flat.outline.features) if feature.kind != "structure"]
-    pairs = list(zip(features, rows, strict=True))
-    undefined = _undefined_steps(data, {row["path"] for row in rows if row["nan"]})
-    nans = {
-        row["path"]: _first(flat, n, np.isnan, undefined[row["path"]])
-        for n, row in pairs
-        if row["nan"]
-    }
     return Summary(
         notes=[*notes, *_repeated_frames(flat)],
         last_times=sorted(run_times)[-2:],
         mesh_faults=mesh_faults(data),
-        first_nan={path: place for path, place in nans.items() if place},
-        first_inf={row["path"]: _first(flat, n, np.isinf) for n, row in pairs if row["inf"]},
+        first_nan=first_nans(data, flat, rows),
+        first_inf={path: _first(flat, n, np.isinf) for path, n in _having("inf", flat, rows)},
     )
+
+
+def first_nans(data: dict[float, Node], flat: FlatSample, rows: list[FeatureRow]) -> dict[str, str]:
+    """Return, by path, where each feature first has a NaN that does not just mean "undefined"."""
+    if not any(row["nan"] for row in rows):
+        return {}
+    undefined, having = _undefined_steps(data), _having("nan", flat, rows)
+    places = {path: _first(flat, number, np.isnan, undefined[path]) for path, number in having}
+    return {path: place for path, place in places.items() if place}
+
+
+def _having(
+    count: Literal["nan", "inf"], flat: FlatSample, rows: list[FeatureRow]
+) -> list[tuple[str, int]]:
+    """Return the path and the number of each feature that has such values."""
+    numbers = [n for n, feature in enumerate(flat.outline.features) if feature.kind != "structure"]
+    return [(row["path"], n) for n, row in zip(numbers, rows, strict=True) if row[count]]
 
 
 def _repeated_frames(flat: FlatSample) -> list[str]:
@@ -75,10 +84,10 @@ def _repeated_frames(flat: FlatSample) -> list[str]:
     return [f"Steps repeat a frame, value for value: {listed(texts, 3)}."] if repeats else []
 
 
-def _undefined_steps(data: dict[float, Node], paths: set[str]) -> dict[str, set[float]]:
-    """Return the times at which each of these arrays says that its NaN values are no fault."""
+def _undefined_steps(data: dict[float, Node]) -> dict[str, set[float]]:
+    """Return the times at which each array says that its NaN values are no fault."""
     times = defaultdict(set)
-    for time, tree in data.items() if paths else ():
+    for time, tree in data.items():
         for path, node in walk(tree):
             if child(node, UNDEFINED):
                 times[printable(path)].add(time)

@@ -1,5 +1,6 @@
 """Works out what a scene looks like: its surface, its cuts, and where its mesh is fine."""
 
+from copy import copy
 from functools import cached_property
 from itertools import groupby
 
@@ -42,16 +43,18 @@ class Body:
 
     def __init__(self, scene: Scene, flatten: bool = True) -> None:
         zones = scene.zones
-        sizes = {zone.path: zone.num_cells or zone.num_points for zone in zones}
+        sizes = {zone: zone.num_cells or zone.num_points for zone in zones}
         total = sum(sizes.values())
         nbytes = sum(array.nbytes for array in scene.mesh_arrays)
         self.is_decimated = total > MAX_CELLS or nbytes > _MAX_MESH_BYTES
-        limits = {path: DECIMATED_POINTS * size // total + 1 for path, size in sizes.items()}
+        limits = {zone: DECIMATED_POINTS * size // total + 1 for zone, size in sizes.items()}
         self.dimension = max(zone.dimension for zone in zones)
         is_cloud = not self.dimension
         self.dimension -= not scene.is_domain and self.dimension > 1
         are_grids = scene.is_domain and all(zone.is_structured for zone in zones)
+        flatten = flatten and len({zone.dimension for zone in zones}) == 1
         self._layer = _single_layer(zones) if flatten and self.dimension > 1 else None
+        self._deleted = {zone: array.rows() != 0 for zone, array in scene.deletions.items()}
         self._solids: list[Reduced] = []
         if is_cloud or (self.is_decimated and not are_grids):
             shapes = self._clouds(scene, limits)
@@ -111,26 +114,28 @@ class Body:
         if shape.is_cloud:
             return corners[:, 0], self.reach(corners[:, 0])
         low, high = corners.min(axis=1), corners.max(axis=1)
-        if self._solids:
+        if any(own.zone.cells for own in self._solids):
             total = sum(own.zone.num_cells for own in self._solids)
             boxes = [_cell_boxes(own.zone, _MEASURED_CELLS / total) for own in self._solids]
             low, high = np.concatenate(boxes, axis=1)
         sizes = np.linalg.norm(high - low, axis=1)
         return ((low + high) / 2)[np.isfinite(sizes)], sizes[np.isfinite(sizes)]
 
-    def _clouds(self, scene: Scene, limits: dict[str, int]) -> list[Shape]:
-        shapes = [
-            shape for own in _by_zone(scene) for shape in cloud_of(own, limits[own[0].zone.path])
-        ]
+    def _clouds(self, scene: Scene, limits: dict[ZoneView, int]) -> list[Shape]:
+        shapes = [shape for own in _by_zone(scene) for shape in cloud_of(own, limits[own[0].zone])]
+        for number, piece in enumerate(scene.pieces):
+            if piece.zone in self._deleted:
+                is_deleted = self._deleted[piece.zone][shapes[number].cells]
+                shapes[number] = shapes[number].take(~is_deleted)
         if self._layer:
             axis, middle = self._layer
             for shape in shapes:
                 shape.points[:, axis] = middle
         return shapes
 
-    def _domains(self, scene: Scene, limits: dict[str, int]) -> list[Shape]:
+    def _domains(self, scene: Scene, limits: dict[ZoneView, int]) -> list[Shape]:
         reduced = [
-            coarser_grid(zone, limits[zone.path]) if self.is_decimated else Reduced(zone)
+            coarser_grid(zone, limits[zone]) if self.is_decimated else Reduced(self._living(zone))
             for zone in scene.zones
         ]
         if self._layer and self.dimension == 3:
@@ -140,10 +145,23 @@ class Body:
             if sum(len(cut.corners) for cut in cuts) == sum(own.zone.num_cells for own in reduced):
                 return [own.as_stored(cut) for own, cut in zip(reduced, cuts, strict=True)]
             self._layer = None  # two plates, say, and not a band between them
-        if self.dimension == 3:
-            self._solids = reduced
-            return [own.as_stored(facets_of(own.zone, outer_faces(own.zone))) for own in reduced]
-        return [own.as_stored(facets_of(own.zone, in_chunks(own.zone.cells))) for own in reduced]
+        self._solids = [own for own in reduced if own.zone.dimension == 3]
+        return [own.as_stored(self._skin(own.zone)) for own in reduced]
+
+    def _living(self, zone: ZoneView) -> ZoneView:
+        """Return a view of a zone without its deleted cells. The others keep their rows."""
+        if zone not in self._deleted:
+            return zone
+        living, deleted = copy(zone), self._deleted[zone]
+        blocks = (block.take(np.flatnonzero(~deleted[block.ids])) for block in zone.cells)
+        living.cells = [block for block in blocks if len(block.ids)]
+        return living
+
+    def _skin(self, zone: ZoneView) -> Shape:
+        shape = facets_of(zone, outer_faces(zone) if zone.dimension == 3 else in_chunks(zone.cells))
+        if zone.dimension == 1 < self.dimension and zone.cells:
+            return shape.as_strips(np.ptp(zone.bounds, axis=1))
+        return shape
 
     def _patches(self, scene: Scene) -> list[Shape]:
         shapes = []
@@ -178,7 +196,7 @@ class Body:
 
 
 def _by_zone(scene: Scene) -> list[list[ScenePiece]]:
-    return [list(own) for _, own in groupby(scene.pieces, lambda piece: piece.zone.path)]
+    return [list(own) for _, own in groupby(scene.pieces, lambda piece: piece.zone)]
 
 
 def _single_layer(zones: list[ZoneView]) -> tuple[int, float] | None:

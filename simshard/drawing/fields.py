@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
@@ -10,16 +10,25 @@ from typing import Any, NamedTuple
 from simshard.model.errors import SampleError
 from simshard.model.feature_names import names_of
 from simshard.model.meshes.patches import INTERFACE, Patch, patches_of
+from simshard.model.meshes.shells import by_dimension, is_structure
+from simshard.model.meshes.solver_numbers import is_numbering
 from simshard.model.meshes.zone_arrays import ZoneArray
 from simshard.model.meshes.zone_view import CELLS, POINTS, ZoneView
-from simshard.model.tree import Node, children
+from simshard.model.schema import UNDEFINED
+from simshard.model.tree import Node, child, children
 from simshard.model.wording import listed
 
 # A patch's list of members is read whole, so a longer one is not drawn.
 _MAX_MEMBERS = 10_000_000
 _WELL_KNOWN = re.compile(
-    r"^(sv_)?(u|p|t|cp|cf)(mean)?$|^sv_[vw]$|velocity|pressure|temperature|displ|mises|stress|shear",
+    r"^(sv_)?(u|p|t|cp|cf)(mean)?$|^sv_[vw]$|velocity|pressure|temperature|displ|mises|stress|shear"
+    r"|plastic_strain|^disp$",
     re.I,
+)
+_DISPLACEMENT = re.compile(r"disp(lacement)?(_\d)?", re.I)
+# A tensor's later components, and an element's further layers or integration points.
+_LATER = re.compile(
+    r"_(\d_)?[1-9]$|_[1-9]_\d$|(?i:x[yz]|[yz][xyz])$|_(inner|outer|ip(?!1(_|$))\d+)(_\d)?$"
 )
 # These describe the mesh or the solver more than the solution.
 _MINOR = re.compile(
@@ -35,7 +44,7 @@ DrawnFields = dict[str, list[ZoneArray]]
 
 
 class ScenePiece(NamedTuple):
-    """A zone, or one patch of it."""
+    """A zone, the shells or beams beside its cells, or one patch of it."""
 
     zone: ZoneView
     patch: Patch | None
@@ -64,7 +73,14 @@ class Scene(NamedTuple):
     @property
     def mesh_arrays(self) -> list[Any]:
         """The coordinates and the connectivity of its zones, unread."""
-        return [array for zone in self.zones for _, array in zone.mesh_arrays()]
+        return list(dict(item for zone in self.zones for item in zone.mesh_arrays()).values())
+
+    @property
+    def deletions(self) -> dict[ZoneView, ZoneArray]:
+        """For each of a structure's zones, the array that says which cells are deleted, unread."""
+        pieces = (own for own in self.pieces if self.is_domain and is_structure(own.zone))
+        found = {own.zone: own.fields["deleted"][0] for own in pieces if "deleted" in own.fields}
+        return {zone: array for zone, array in found.items() if array.location == CELLS}
 
     @property
     def may_be_a_structure(self) -> bool:
@@ -74,8 +90,8 @@ class Scene(NamedTuple):
 
     @property
     def has_lower_cells(self) -> bool:
-        """Whether a zone also has cells of a lower dimension, such as shells, and no boundaries."""
-        zones = (zone for zone in self.zones if zone.has_lower_cells)
+        """Whether a zone also has cells of a lower dimension that are not drawn."""
+        zones = (zone for zone in self.zones if zone.has_lower_cells and not is_structure(zone))
         return any(not any(map(_is_boundary, patches_of(zone))) for zone in zones)
 
     @property
@@ -89,6 +105,12 @@ class Scene(NamedTuple):
         is_label = self.arrays_of(field)[0][0].value.dtype.kind not in "fc"
         return is_label or bool(_MINOR.search(field))
 
+    def has_gaps(self, field: str) -> bool:
+        """Return whether a field lacks values only where a structural solver defines none."""
+        arrays = self.arrays_of(field)
+        lacks = len(arrays) < len(self.pieces) and is_structure(self.pieces[0].zone)
+        return lacks or any(child(array.node, UNDEFINED) for own in arrays for array in own)
+
     def paths_of(self, field: str) -> list[list[str]]:
         """Return, for each piece that has a field, the paths of its components."""
         return [[array.path for array in arrays] for arrays in self.arrays_of(field)]
@@ -98,10 +120,16 @@ class Scene(NamedTuple):
         return [piece.fields[field] for piece in self.pieces if field in piece.fields]
 
 
-def rank(name: str) -> tuple[bool, bool, bool]:
+def rank(name: str) -> tuple[bool, ...]:
     """Return a sort key that puts solutions first, and then a tensor's later components."""
-    is_later_component = bool(re.search(r"_(\d_)?[1-9]$|_[1-9]_\d$|(?i:x[yz]|[yz][xyz])$", name))
-    return bool(_MINOR.search(name)), is_later_component, not _WELL_KNOWN.search(name)
+    is_minor, is_later = bool(_MINOR.search(name)), bool(_LATER.search(name))
+    return is_minor, not _DISPLACEMENT.fullmatch(name), is_later, not _WELL_KNOWN.search(name)
+
+
+def with_named_component(name: str, components: Sequence[str]) -> str:
+    """Return `stress xx` for `stress_0`, given the one name that such an array states."""
+    stem = re.sub(r"(_\d)+$", "", name)
+    return f"{stem} {components[0]}" if len(components) == 1 and stem != name else name
 
 
 def is_numeric(array: Any) -> bool:
@@ -122,14 +150,16 @@ def zones_with_points(tree: Node) -> list[ZoneView]:
 
 def domains_of(zones: list[ZoneView]) -> list[Scene]:
     """Return the zones that have fields, as one scene for each dimension and set of fields."""
-    groups = defaultdict(list)
+    groups: dict[Hashable, list[ScenePiece]] = defaultdict(list)
     for zone in zones:
-        if fields := _zone_fields(zone):
-            key = zone.base, zone.dimension, frozenset(fields)
-            groups[key].append(ScenePiece(zone, None, fields))
+        pieces = [ScenePiece(view, None, _zone_fields(view)) for view in by_dimension(zone)]
+        if names := frozenset(name for piece in pieces for name in piece.fields):
+            groups[zone.base, zone.dimension, names] += pieces
     scenes = {}
     for pieces in groups.values():
-        name = listed((piece.zone.name for piece in pieces), 2) if len(groups) > 1 else ""
+        pieces.sort(key=lambda piece: -piece.zone.dimension)
+        zone_names = dict.fromkeys(piece.zone.name for piece in pieces)
+        name = listed(zone_names, 2) if len(groups) > 1 else ""
         name = f"{pieces[0].zone.base}/{name}" if name in scenes else name
         scenes[name] = Scene(name, pieces)
     return list(scenes.values())
@@ -178,6 +208,7 @@ def _can_be_drawn(array: ZoneArray) -> bool:
 def _as_fields(arrays: list[ZoneArray]) -> DrawnFields:
     """Return each vector of two or three components whole, and every other array as it is."""
     by_name = {array.name: array for array in arrays if _can_be_drawn(array)}
+    by_name = {name: array for name, array in by_name.items() if not is_numbering(array.path)}
     owners, fields = names_of(by_name.keys()).owners, {}
     for name, array in by_name.items():
         vector = owners.get(name)

@@ -25,6 +25,7 @@ _IMAGE = (80, 108, WIDTH // 2, HEIGHT // 2)
 _PLOT = (80, 56, WIDTH // 2, HEIGHT // 2 + 44)
 _COLOUR_BAR = (80, 44, WIDTH // 2, 12)
 _COLOURS = colormaps["viridis"].with_extremes(bad="#d9534f")
+_UNDEFINED = "#c9cdd4"
 _MAX_LEGEND = 6
 _COLUMNS = 3
 
@@ -50,11 +51,21 @@ def own_scale(values: Array) -> PlotScale:
 
 
 def mesh_picture(
-    title: Title, raster: Raster, values: Array, scale: PlotScale, camera: Camera, names: list[str]
+    title: Title,
+    raster: Raster,
+    values: Array,
+    scale: PlotScale,
+    camera: Camera,
+    names: list[str],
+    has_gaps: bool = False,
 ) -> Picture:
-    """Draw a field on a mesh, given its value at each pixel, and the names of the axes."""
+    """Draw a field on a mesh, given its value at each pixel, and the names of the axes.
+
+    NaN is red, or grey if the field `has_gaps` where it is not defined.
+    """
     figure, axes = _figure(title, _IMAGE)
-    colours = _COLOURS(_norm(scale)(_clipped(values, scale)))[:, :3].astype(np.float32)
+    colour_of = _COLOURS.with_extremes(bad=_UNDEFINED) if has_gaps else _COLOURS
+    colours = colour_of(_norm(scale)(_clipped(values, scale)))[:, :3].astype(np.float32)
     if raster.light is not None:
         # Lit faces get a little white, or the darkest colours would show no shape.
         light = raster.light[:, None].astype(np.float32)

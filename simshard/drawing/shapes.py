@@ -9,10 +9,12 @@ from simshard.drawing.canvas import drawable
 from simshard.drawing.fields import Scene
 from simshard.model.meshes.cells import CellBlock
 from simshard.model.meshes.elements import dimension_of
-from simshard.model.meshes.faces import sides_of_cells
+from simshard.model.meshes.faces import flat_axes, sides_of_cells
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.zone_view import CELLS, LISTED, POINTS, ZoneView, in_chunks
 from simshard.model.tree import Array
+
+_STRIP_WIDTH = 0.008  # of a beam, as a share of its body's diagonal
 
 
 class Shape(NamedTuple):
@@ -80,6 +82,21 @@ class Shape(NamedTuple):
     def of_piece(self, number: int) -> "Shape":
         """Return the same facets, as belonging to this piece of their scene."""
         return self._replace(pieces=np.full(len(self.corners), number))
+
+    def as_strips(self, extents: Array) -> "Shape":
+        """Return segments as crossed strips, to be seen among the faces of a body this large."""
+        along = np.diff(self.points[self.corners], axis=1)
+        along /= np.maximum(np.linalg.norm(along, axis=2, keepdims=True), 1e-300)
+        # In a flat body they stay in its plane.
+        normals = np.eye(3)[flat_axes(extents) or slice(None)]
+        aside = np.cross(along, normals) * _STRIP_WIDTH / 2 * np.linalg.norm(extents)
+        facets = np.repeat(np.arange(len(self.corners)), len(normals))
+        rows = self.corners[facets][:, [0, 0, 1, 1]]
+        points = self.points[rows] + aside.reshape(-1, 1, 3) * np.array([[-1], [1], [-1], [1]])
+        corners = np.arange(rows.size).reshape(-1, 4)[:, [0, 1, 2, 1, 2, 3]].reshape(-1, 3)
+        by_point = (array[rows.ravel()] for array in (self.ends, self.shares))
+        by_facet = (array[facets.repeat(2)] for array in (self.cells, self.members, self.pieces))
+        return Shape._make([points.reshape(-1, 3), *by_point, corners, *by_facet])
 
     def differs_across(self, scene: Scene, field: str) -> bool:
         """Return whether a field has other values on the two sides of this cut."""

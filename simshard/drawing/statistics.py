@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from simshard.drawing.canvas import MAX_MAGNITUDE
 from simshard.model.feature_names import leaf_name
 from simshard.model.manifest import Manifest
+from simshard.model.meshes.solver_numbers import is_numbering
 from simshard.model.tree import Array
 from simshard.store.base import Store
 from simshard.store.catalog.table import read_catalog
@@ -79,7 +80,7 @@ class FieldStatistics:
                     for path, rows in by_path
                 }
             self.columns |= found
-            if own["kind"].iloc[0] == "field":
+            if own["kind"].iloc[0] == "field" and not is_numbering(pattern):
                 self.field_paths += found
         # By quantity, so that `U_2` on a wall is measured against all of `U`.
         self._sizes: dict[str, float] = defaultdict(float)

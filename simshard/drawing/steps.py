@@ -11,7 +11,7 @@ from simshard.drawing.arrays import MAX_SLICES, array_pictures, history_picture
 from simshard.drawing.camera import longest_axis
 from simshard.drawing.canvas import drawable
 from simshard.drawing.decimation import some_of
-from simshard.drawing.fields import Scene, is_numeric, zones_with_points
+from simshard.drawing.fields import Scene, is_numeric, with_named_component, zones_with_points
 from simshard.drawing.panels import Picture, Title, mesh_picture, own_scale, plot_picture
 from simshard.drawing.shapes import Shape
 from simshard.drawing.statistics import FieldStatistics, PlotScale, spread
@@ -19,14 +19,16 @@ from simshard.drawing.views import Framing, Viewpoint, axis_names
 from simshard.model.errors import SampleError
 from simshard.model.feature_names import leaf_name
 from simshard.model.lazy_array import chunks_of
+from simshard.model.meshes.mesh import COMPONENT_NAMES
 from simshard.model.meshes.zone_view import CELLS
 from simshard.model.schema import TIME, FeatureSchema
 from simshard.model.times import format_time
-from simshard.model.tree import Array, Node, walk
+from simshard.model.tree import Array, Node, text_of, walk
 from simshard.store.schema.mapping import Schema
 from simshard.store.stored_sample import StoredArray, StoredSample
 
 _MAX_PLOTTED_FACETS, _MAX_PLOTTED_TIMES = 5000, 500
+_MAX_LINES = 20
 _MAX_SEARCHED_STEPS = 1000
 # Of one sample. An array is read to its end, since only then is its checksum known.
 MAX_READ_BYTES = 4_000_000_000
@@ -104,9 +106,10 @@ class StepPainter:
             scales = {title: common or own}
             if is_asked_for and all_views and common and _is_unfit(common, own):
                 scales[_on_own_scale(title)] = own
+            has_gaps = scene.has_gaps(field)
             for caption, scale in scales.items():
                 pictures.append(
-                    mesh_picture(caption, view.raster, pixels, scale, view.camera, names)
+                    mesh_picture(caption, view.raster, pixels, scale, view.camera, names, has_gaps)
                 )
         return pictures
 
@@ -162,7 +165,7 @@ class StepPainter:
         return [history_picture(title, times, drawable(np.array(values)), self._steps)]
 
     def _views_of(self, scene: Scene, flatten: bool) -> list[Viewpoint]:
-        arrays = scene.mesh_arrays
+        arrays = [*scene.mesh_arrays, *(array.value for array in scene.deletions.values())]
         checksums = [a.checksum if isinstance(a, StoredArray) else a.tobytes() for a in arrays]
         places = [(piece.zone.path, piece.patch and piece.patch.name) for piece in scene.pieces]
         if self._mesh != (places, checksums):
@@ -186,7 +189,8 @@ class StepPainter:
 def subject_of(scene: Scene, field: str) -> str:
     """Return what a picture of a field is called, as in "|U| on the walls"."""
     arrays = scene.arrays_of(field)[0]
-    name = f"|{field}|" if len(arrays) > 1 else field
+    components = text_of(arrays[0].node, COMPONENT_NAMES).splitlines()
+    name = f"|{field}|" if len(arrays) > 1 else with_named_component(field, components)
     where = "next to" if arrays[0].location == CELLS and not scene.is_domain else "on"
     return f"{name} {where} {scene.name}" if scene.name else name
 
@@ -206,9 +210,9 @@ def _on_own_scale(title: Title) -> Title:
 
 
 def _curves(scene: Scene, shape: Shape, axis: int, values: Array) -> dict[str, Array]:
-    """Return each piece's values along an axis. A cell's one value is a dot at its middle."""
+    """Return each piece's values along an axis. Of many cells, each is a dot at its middle."""
     lines = np.stack([shape.points[shape.corners, axis], values], axis=-1)
-    if np.array_equal(values[:, 0], values[:, -1], equal_nan=True):
+    if len(lines) > _MAX_LINES and np.array_equal(values[:, 0], values[:, -1], equal_nan=True):
         lines = lines.mean(axis=1, keepdims=True)
     names = [piece.name for piece in scene.pieces]
     named = np.array(names)[shape.pieces]

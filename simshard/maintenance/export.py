@@ -19,6 +19,7 @@ from simshard.model.naming import CLOCK, HISTORY, INSTANT
 from simshard.model.paths import local_path
 from simshard.model.reports import Report
 from simshard.model.schema import COMPONENT, TIME
+from simshard.model.steps import PLURALS, StepKind
 from simshard.model.tree import GLOBAL, Node, child, text_of
 from simshard.model.vtk.blocks import multi_block
 from simshard.model.vtk.grids import vtk_class
@@ -39,9 +40,13 @@ class Export(Report):
     run: str
     split: str
     times: list[float]
+    steps: StepKind = TIME  # what the `times` are
 
     def lines(self) -> list[str]:
-        steps = f"a series of {len(self.times):,} time steps" if self.times[1:] else "one time step"
+        steps = "one time step" if self.steps == TIME else f"one {self.steps.replace('_', ' ')}"
+        if self.times[1:]:
+            steps = f"a series of {len(self.times):,} {PLURALS[self.steps]}"
+            steps += "" if self.steps == TIME else ", which ParaView calls times"
         return [
             f"Wrote {self.run} as {steps}. Open {display_path(self.path)} in ParaView, and "
             f"keep the folder {self.path.stem} beside it."
@@ -79,7 +84,7 @@ def export(dataset: Dataset, run: str, split_name: str | None, output: Path | No
     if is_series:
         path = path.with_suffix(".pvd")
         _write_series(files, path)
-    return Export(path=path, run=run, split=split.name, times=list(files))
+    return Export(path=path, run=run, split=split.name, times=list(files), steps=split.schema.steps)
 
 
 def _component_names(schema: Schema) -> dict[str, list[str]]:

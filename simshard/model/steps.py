@@ -8,6 +8,16 @@ from typing import Literal
 StepKind = Literal["time", "mode", "load_case", "frequency", "step"]
 # A descriptor that names the kind, on an array in `Global`. Without one, the steps are times.
 STEP_KIND = "StepKind"
+# A descriptor of a value in `Global` that tells steps apart. It has the origin for the schema.
+STEP_ORIGIN = "StepOrigin"
+# What several steps of each kind are called.
+PLURALS: dict[StepKind, str] = {
+    "time": "time steps",
+    "mode": "modes",
+    "load_case": "load cases",
+    "frequency": "frequencies",
+    "step": "steps of several kinds",
+}
 
 _STEP_ID = re.compile(r"/(time|mode|load_case|frequency)#\d+$")
 
@@ -16,6 +26,13 @@ def common_kind(kinds: Iterable[StepKind]) -> StepKind:
     """Return the kind of steps that are of these kinds."""
     kind, *others = set(kinds)
     return "step" if others else kind
+
+
+def about_steps(kind: StepKind) -> str:
+    """Return a sentence that says what a dataset's steps are, unless they are times."""
+    if kind == "time":
+        return ""
+    return f"The samples have {PLURALS[kind]} in the place of times, along the axis {kind}."
 
 
 def step_name(kind: StepKind, number: int) -> str:

@@ -10,6 +10,7 @@ from urllib.parse import quote
 from pydantic import HttpUrl
 
 from simshard.model.manifest import Manifest
+from simshard.model.steps import about_steps
 from simshard.model.wording import counted, format_bytes, format_number, listed, markdown_text
 from simshard.publishing.columns import declared_columns
 from simshard.store.base import Store
@@ -26,7 +27,7 @@ PICTURE = "simshard-preview.png"
 _MAX_FEATURES = 200
 _SCHEMA_COLUMNS = ("feature", "shape", "components", "units", "origin", "dtype")
 _SHAPES = (
-    "The sizes are those of the first sample. Only what changes has a `time` axis. A vector `U` is "
+    "The sizes are those of the first sample. Only what changes has a `{}` axis. A vector `U` is "
     "stored as `U_0`, `U_1` and so on. Units are blank where they are not known."
 )
 _KEYED = "Each sample has the key and the members that it was written with."
@@ -194,7 +195,12 @@ def _schema(manifest: Manifest, store: Store | None, earlier: str) -> list[str]:
         sections += [f"### {title}", _table(_SCHEMA_COLUMNS, cells)]
         if len(rows) > _MAX_FEATURES:
             sections.append(f"`simshard info --json` lists {len(rows) - _MAX_FEATURES:,} more.")
-    return ["## Schema", _SHAPES, *sections] if sections else []
+    shapes = _SHAPES.format(schema.steps)
+    return (
+        ["## Schema", f"{about_steps(schema.steps)} {shapes}".strip(), *sections]
+        if sections
+        else []
+    )
 
 
 def _statistics(manifest: Manifest) -> list[str]:

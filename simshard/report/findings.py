@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simshard.drawing.fields import with_named_component
 from simshard.drawing.statistics import OUTLIER_DISTANCE, FieldStatistics, distances, noise_level
 from simshard.model.feature_names import NameIndex, names_of
 from simshard.model.handoffs import Quarantined
@@ -66,7 +67,7 @@ class Findings:
             for name, value in parameters.items():
                 if isinstance(value, str):
                     self.texts[name][value, self.split_of[row]] += 1
-                else:
+                elif not schema.describes_mesh(f"{GLOBAL}/{name}"):
                     numbers[name][row] = value
         self.parameters: list[ChartVariable] = []
         self.results: list[ChartVariable] = []
@@ -81,8 +82,12 @@ class Findings:
         self.field_paths = [
             path
             for path in self.statistics.field_paths
-            if path.removeprefix(f"{GLOBAL}/") not in numbers
+            if path.removeprefix(f"{GLOBAL}/") not in numbers and not schema.describes_mesh(path)
         ]
+
+    def label(self, path: str) -> str:
+        """Return a path, with the name of its component in the place of the number."""
+        return with_named_component(path, self._schema.facts.get(path, {}).get("components", []))
 
     def units(self, path: str) -> str | None:
         """Return the units of an array, if they are known."""

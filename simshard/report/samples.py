@@ -58,8 +58,8 @@ class SampleDrawer:
         drawn = []
         for _, row, path, statistic, value, median in outliers[:_MAX_OUTLIERS]:
             remark = (
-                f": the {statistic} of {leaf_name(path)} is {format_number(value)}, "
-                f"and usually {format_number(median)}"
+                f": the {statistic} of {leaf_name(self._found.label(path))} is "
+                f"{format_number(value)}, and usually {format_number(median)}"
             )
             extreme = None if statistic == "mean" else value
             draw = partial(self._painter.one_field, path=path, extreme=extreme)

@@ -134,7 +134,7 @@ def fields(found: Findings, contents: Contents, walls: set[str]) -> ReportSectio
     chosen = [*chosen, *groups["other"]][:_MAX_CHARTS]
     ordered = [path for group in groups.values() for path in group]
     drawn = [
-        Chart(path, charts.histograms(_labelled_statistics(found, path), masks))
+        Chart(found.label(path), charts.histograms(_labelled_statistics(found, path), masks))
         for path in ordered
         if path in chosen
     ]
@@ -200,7 +200,7 @@ def _field_results(found: Findings) -> Iterable[ChartVariable]:
     none = np.full(found.num_quarantined, np.nan)
     taken = set()
     for path in _by_rank(found.field_paths, found):
-        columns, name = found.statistics.columns[path], leaf_name(path)
+        columns, name = found.statistics.columns[path], leaf_name(found.label(path))
         if name in taken:
             continue  # the same on a patch, or in another zone
         taken.add(name)

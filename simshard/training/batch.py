@@ -248,7 +248,7 @@ class Batch:
         x, y : iterable of str, optional
             The features to `stack` as the nodes' inputs and targets. By default they are the
             problem's. Without a problem, `x` is every field on the nodes and every parameter
-            that is not in `y`.
+            that is not in `y`, and whose origin in the schema is not "mesh".
 
         Returns
         -------
@@ -282,6 +282,7 @@ class Batch:
             x = nodes.usable(batch.inputs, kinds, ())
         elif x is None:
             x = nodes.usable(batch.arrays, ["field"], y)
+            x = [path for path in x if path not in nodes.geometry.specs.describing_mesh]
         return data.Batch.from_data_list([data.Data(**graph) for graph in nodes.graphs(x, y)])
 
     def _nodes(self) -> Nodes:

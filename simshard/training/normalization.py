@@ -75,10 +75,11 @@ class Statistics:
         wanted = {**{path: training[path] for path in training if path in chosen}, **wanted}
         fields = [path for path, own in wanted.items() if own.kind == "field"]
         specs = self._specs.of(fields, readers)
+        labels = self._specs.describing_mesh
         moments = {
             path: _as_moments(path, training.get(path))
             for path in fields
-            if _is_scaled(path, training.get(path, wanted[path]), specs.get(path))
+            if _is_scaled(path, training.get(path, wanted[path]), specs.get(path), path in labels)
         }
         # Where all values are equal, the channels would be scaled alike anyway.
         self._specs.require_channels(
@@ -161,11 +162,11 @@ class Statistics:
         }
 
 
-def _is_scaled(path: str, stats: FeatureStats, spec: FeatureSpec | None) -> bool:
+def _is_scaled(path: str, stats: FeatureStats, spec: FeatureSpec | None, is_of_mesh: bool) -> bool:
     if spec and not spec.is_in_zone and not spec.shape[0]:
         return False
     may_be_uniform = spec is None or spec.is_uniform or (spec.is_open and len(spec.shape) == 1)
-    is_parameter = is_global(path) and may_be_uniform
+    is_parameter = is_global(path) and may_be_uniform and not is_of_mesh
     return _is_float(stats) or (is_parameter and any("int" in dtype for dtype in stats.dtypes))
 
 

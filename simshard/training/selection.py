@@ -4,8 +4,15 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from simshard.model.feature_names import names_of
 from simshard.model.manifest import FeatureStats
+from simshard.model.meshes.elements import STRUCTURE
+from simshard.model.meshes.shells import LOWER_LOCATIONS
+from simshard.model.meshes.solver_numbers import is_numbering
+from simshard.model.meshes.zone_view import CELLS, SOLUTIONS
 from simshard.model.naming import INSTANT
+from simshard.model.schema import TIME
+from simshard.model.steps import PLURALS
 from simshard.model.tree import GLOBAL
 from simshard.reading.arrays.clouds import PointPlan, plan_points
 from simshard.reading.arrays.reader import ArrayReader
@@ -55,5 +62,41 @@ def select_features(
         paths = {*plan.places, *plan.others}
         for note in plan.notes:
             warnings.warn(note, stacklevel=5)
+    elif options.collate:
+        _warn_of_shells(paths, features, types)
+    _warn_unless_times(readers, options)
     loaded = {path: stats for path, stats in stored.items() if path in paths}
     return Selection(loaded, named, required, inputs, outputs, reads_all, plan)
+
+
+def _warn_of_shells(paths: set[str], features: list[str], types: Mapping[str, str]) -> None:
+    """Warn if a field's name gives only the solids of a structure whose shells or beams have it."""
+    cells = SOLUTIONS[CELLS]
+    chosen = select_paths((name for name in features if cells in name), types)
+    others = []
+    for path in sorted(paths - chosen):
+        zone, _, name = path.partition(f"/{cells}/")
+        if f"{zone}/{STRUCTURE}" in types and not is_numbering(path):
+            namesakes = (f"{zone}/{location}Fields/{name}" for location in LOWER_LOCATIONS)
+            others += [own for own in namesakes if own in types]
+    if others:
+        owner = names_of(types).owners.get(others[0])
+        holder, name = (owner.path if owner else others[0]).split("/")[-2:]
+        warnings.warn(
+            f'"{name}" stands only for "{cells}/{name}", without the shells or beams in '
+            f'"{holder}/{name}". Name those that you want in features, or bring all elements '
+            "together with the transform to_points or point_cloud.",
+            stacklevel=6,
+        )
+
+
+def _warn_unless_times(readers: Sequence[ArrayReader], options: LoaderOptions) -> None:
+    """Warn if the options take steps for times, and they are none."""
+    if option := "window" if options.span > 1 else "time_range" if options.time_range else "":
+        kinds = {reader.view.subsets[0].split.schema.steps for reader in readers} - {TIME}
+        for kind in sorted(kinds):
+            warnings.warn(
+                f"{option}= runs over {PLURALS[kind]} here, and not over times. Choose steps with "
+                "times=, or make each an item with window=1.",
+                stacklevel=6,
+            )

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
 
+from simshard.checks.summary import first_nans
 from simshard.codec.blocks import Spool
 from simshard.codec.encode import Encoded
 from simshard.codec.flatten import flatten
@@ -45,6 +46,8 @@ class Observations:
     notes: dict[str, Row] = field(default_factory=dict)  # each with the first sample that has it
     stated: dict[str, None] = field(default_factory=dict)  # each distinct result of `stated_by`
     early: list[EarlySample] = field(default_factory=list)
+    # By a sample's key, the paths whose NaN values do not just mean "undefined".
+    with_nan: dict[str, list[str]] = field(default_factory=dict)
 
 
 class BuiltPart(NamedTuple):
@@ -61,6 +64,7 @@ class _Prepared(NamedTuple):
     notes: list[str]
     stated: str
     early: list[EarlySample]
+    with_nan: list[str]
 
 
 class GeneratorCall(NamedTuple):
@@ -177,7 +181,9 @@ class PartBuilder:
         encoded, row = prepare(sample, flat, self.limits, Spool())
         row["split"], row["key"] = self.split, sample_key(position)
         early = if_early(row, place) if place and self.in_workers else []
-        return _Prepared(encoded, row, notes, stated_by(sample, flat.outline, noted), early)
+        stated = stated_by(sample, flat.outline, noted)
+        with_nan = list(first_nans(sample.data, flat, row["features"]))
+        return _Prepared(encoded, row, notes, stated, early, with_nan)
 
     def _write(self, samples: Iterable[_Prepared | None], position: int) -> list[BuiltPart]:
         splitter = ShardSplitter(self.limits, self.stride)
@@ -200,6 +206,7 @@ class PartBuilder:
                 seen.notes = dict.fromkeys(sample.notes, sample.row) | seen.notes
                 seen.stated[sample.stated] = None
                 seen.early += sample.early
+                seen.with_nan[sample.row["key"]] = sample.with_nan
                 del sample  # before the next one is built
                 position += 1
                 if time.monotonic() - reported_at > _TICK_SECONDS:

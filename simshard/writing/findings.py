@@ -1,6 +1,7 @@
-"""Notices what is odd among the samples of `save_to_disk`, from their catalog rows alone."""
+"""Notices what is odd among the samples of `save_to_disk`, without reading their values."""
 
 from collections import defaultdict
+from collections.abc import Collection
 
 from simshard.checks.outliers import Magnitudes
 from simshard.model.errors import SampleError
@@ -10,7 +11,6 @@ from simshard.store.catalog.rows import Row, is_keyed, own_key_of
 
 _STORED = "All samples are stored, but"
 _MAX_SHOWN = 3
-_NOT_FINITE = {"nan": "NaN", "inf": "infinite"}
 
 
 def label_of(row: Row) -> str:
@@ -31,20 +31,22 @@ class Findings:
         self._not_finite: dict[str, list[str]] = defaultdict(list)  # the samples, by problem
         self._magnitudes = Magnitudes()
 
-    def add(self, row: Row) -> None:
-        """Note a sample, or raise `SampleError` if its split has its key already."""
+    def add(self, row: Row, with_nan: Collection[str]) -> None:
+        """Note a sample, or raise `SampleError` if its split has its key already.
+
+        `with_nan` are the paths whose NaN values are faults.
+        """
         label = label_of(row)
         self._add_names(row)
         self._magnitudes.add(row, label)
         split, original = self._originals.setdefault(row["content"], (row["split"], label))
         if split != row["split"]:
             self._shared.append(f"{label} equals {original}")
-        if bad := [feature for feature in row["features"] if feature["nan"] or feature["inf"]]:
-            names = names_of(feature["path"] for feature in row["features"])
-            for feature in bad:
-                for words in (_NOT_FINITE[kind] for kind in ("nan", "inf") if feature[kind]):
-                    problem = f'"{names.shortest(feature["path"])}" has {words} values'
-                    self._not_finite[problem].append(label)
+        bad = [(path, "NaN") for path in with_nan]
+        bad += [(feature["path"], "infinite") for feature in row["features"] if feature["inf"]]
+        for path, words in bad:
+            name = names_of(feature["path"] for feature in row["features"]).shortest(path)
+            self._not_finite[f'"{name}" has {words} values'].append(label)
 
     def _add_names(self, row: Row) -> None:
         run, split = row["run"], row["split"]

@@ -188,7 +188,7 @@ class _Saver:
             self.copies.add(part.observations.early)
             self.copies.check()
             for sample in part.samples:
-                self.findings.add(sample["row"])
+                self.findings.add(sample["row"], part.observations.with_nan[sample["row"]["key"]])
             for note, row in part.observations.notes.items():
                 self.notes.setdefault(note, label_of(row))
             self.stated |= part.observations.stated

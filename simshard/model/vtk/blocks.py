@@ -10,8 +10,10 @@ from simshard.model.components import stated_components, vtk_order
 from simshard.model.errors import SampleError
 from simshard.model.feature_names import names_of
 from simshard.model.meshes.cells import POLYHEDRA, CellBlock, index_array, joined_ids, with_ids
+from simshard.model.meshes.elements import dimension_of
 from simshard.model.meshes.faces import find, outer_faces
 from simshard.model.meshes.patches import INTERFACE, Patch, patches_of
+from simshard.model.meshes.shells import by_dimension, holders_of_shells, shells_and_beams
 from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView, zones_in
 from simshard.model.tree import GLOBAL, Array, Node, child, children, holds_fields, walk
 from simshard.model.vtk.grids import unstructured_grid, vtk_array, vtk_class, vtk_points
@@ -24,7 +26,7 @@ def multi_block(tree: Node, first: Node | None = None) -> Any:
     zones = zones_in(tree)
     names = [zone.name for zone in zones]
     blocks = {}
-    for zone in zones:
+    for zone in (_AllElements(own) if shells_and_beams(own) else own for own in zones):
         name = zone.name if names.count(zone.name) == 1 else zone.path
         blocks[name] = _zone_block(zone)
         for patch, block in _patch_blocks(zone):
@@ -43,6 +45,33 @@ def multi_block(tree: Node, first: Node | None = None) -> Any:
         made.SetBlock(number, block)
         made.GetMetaData(number).Set(made.NAME(), name)
     return made
+
+
+class _AllElements(ZoneView):
+    """A view of a structure in which its solids, shells and beams are all cells."""
+
+    def __init__(self, zone: ZoneView) -> None:
+        self._views = by_dimension(zone)
+        holders = holders_of_shells(zone)
+        below = [node for node in zone.node[2] if node[0] not in holders]
+        super().__init__(zone.base, [*zone.node[:2], below, zone.node[3]])
+        self.cell_ids = np.sort(joined_ids(view.cell_ids for view in self._views))
+        self.cells = [block for block in zone.elements if dimension_of(block.element)]
+
+    def fields(self, location: str) -> FieldNodes:
+        """Read the fields. Cells that lack one have NaN, or 0 if it is of integers."""
+        if location != CELLS:
+            return super().fields(location)
+        joined: FieldNodes = {}
+        for view in self._views:
+            rows = np.searchsorted(self.cell_ids, view.cell_ids)
+            for name, (_, values, *rest) in view.fields(CELLS).items():
+                if name not in joined:
+                    blank = np.nan if values.dtype.kind in "fc" else 0
+                    shape = (len(self.cell_ids), *values.shape[1:])
+                    joined[name] = [name, np.full(shape, blank, values.dtype), *rest]
+                joined[name][1][rows] = values
+        return joined
 
 
 def _zone_block(zone: ZoneView) -> Any:

@@ -12,6 +12,8 @@ import numpy as np
 from simshard.codec.outline import Feature, Outline
 from simshard.model.errors import UsageError
 from simshard.model.feature_names import leaf_names, names_of
+from simshard.model.meshes.shells import LOWER_LOCATIONS
+from simshard.model.meshes.solver_numbers import is_numbering
 from simshard.model.meshes.zone_view import CELLS, POINTS
 from simshard.model.meshes.zones import grid_location
 from simshard.model.sample import Sample
@@ -94,7 +96,8 @@ def plan_points(
         examples |= reader.examples({*in_zones, *coordinates} - examples.keys())
     found = {path: place_of(*example) for path, example in examples.items()}
     coordinates = {path: zone for path, zone in coordinates.items() if found.get(path)}
-    selected = {place for path in in_zones if (place := found.get(path))}
+    deciding = [path for path in in_zones if not is_numbering(path)] or in_zones
+    selected = {place for path in deciding if (place := found.get(path))}
     counts = _counts(points, list(dict.fromkeys(coordinates.values())), selected)
 
     chosen = {place.zone: place for place in counts}
@@ -108,10 +111,12 @@ def plan_points(
             raise UsageError(
                 f'points= takes {where}, and "{name}" has no value for each of those. {_ADVICE}'
             )
-    _check_namesakes(
-        [path for path in fields if found[path] and path not in places], places, readers
-    )
-    lost = sorted(set(leaf_names(fields)) - set(leaf_names(places)))
+    dropped = {path: own for path in fields if (own := found[path]) and path not in places}
+    lower = {own for own in dropped.values() if own.location in LOWER_LOCATIONS}
+    _check_namesakes([path for path, own in dropped.items() if own not in lower], places, readers)
+    results = (path for path in fields if not is_numbering(path))
+    lost = sorted(set(leaf_names(results)) - set(leaf_names(places)))
+    lost += [str(own) for own in sorted(lower) if Place(own.zone, CELLS) in counts]
     notes = [f"points= takes {where}, and leaves out {listed(lost)}."] if lost else []
 
     views = [zone_at(examples[coordinates_of(zone, examples)[0]][0], zone, 0) for zone in chosen]

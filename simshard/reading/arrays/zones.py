@@ -11,24 +11,26 @@ from simshard.codec.checksums import checksum
 from simshard.codec.filling import StepSkeleton, filled_skeletons
 from simshard.codec.outline import MESH_TYPES, ArraySpec, Feature, Outline, once_per_outline
 from simshard.model.errors import SampleError
+from simshard.model.meshes.shells import LOWER_LOCATIONS, is_structure
 from simshard.model.meshes.zone_view import CELLS, POINTS, ZoneView
-from simshard.model.tree import Array, Node, child, children, is_bookkeeping
+from simshard.model.tree import Array, Node, child, children, is_bookkeeping, text_of
 from simshard.model.wording import printable
 from simshard.reading.arrays.cache import MemoryCache
 from simshard.store.stored_sample import StoredSample
 
 _MESH_PARTS = ("ZoneType_t", *MESH_TYPES)
 _CACHE_BYTES = 256 << 20
+_NOUNS = {POINTS: "points", CELLS: "cells", "FaceCenter": "shells", "EdgeCenter": "beams"}
 
 
 class Place(NamedTuple):
-    """All the points, or all the cells, of a zone."""
+    """All the points or all the cells of a zone, or all the shells or beams beside its cells."""
 
     zone: str
     location: str
 
     def __str__(self) -> str:
-        return f"the {'cells' if self.location == CELLS else 'points'} of {self.zone}"
+        return f"the {_NOUNS[self.location]} of {self.zone}"
 
 
 def place_of(outline: Outline, feature: Feature) -> Place | None:
@@ -37,6 +39,9 @@ def place_of(outline: Outline, feature: Feature) -> Place | None:
     zone = zone_at(outline, path, feature.at.index(0)) if len(feature.names) == 4 else None
     if not zone or not (holder := child(zone.node, feature.names[2])):
         return None
+    location = text_of(holder, "GridLocation")
+    if location in LOWER_LOCATIONS and holder[0] == f"{location}Fields" and is_structure(zone):
+        return Place(path, location)
     stand_in = np.broadcast_to(False, feature.specs[0].shape or (1,))
     for location in (POINTS, CELLS):
         holders = zone.solutions(location)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from simshard.model.errors import UsageError
 from simshard.model.feature_names import FieldPaths, NameIndex, is_global, leaf_name, names_of
 from simshard.model.manifest import Kind, Manifest, NodeType
+from simshard.model.meshes.solver_numbers import is_numbering
 from simshard.model.naming import HISTORY, INSTANT
 from simshard.model.schema import (
     CELL,
@@ -245,10 +246,16 @@ class Schema(Mapping[str, FeatureSchema]):
 
     def _origin(self, path: str, facts: Facts) -> Origin:
         """Return an origin. An output is no parameter, and nor is a constant beside a table's."""
+        if is_numbering(path):
+            return "mesh"
         (inputs, outputs), origin = self._roles, facts.get("origin", "result")
         if origin == "constant":
             origin = "result" if self._has_parameters and path not in inputs else "parameter"
         return "result" if origin == "parameter" and path in outputs else origin
+
+    def describes_mesh(self, path: str) -> bool:
+        """Internal: return whether there is an array at this path, and its origin is "mesh"."""
+        return path in self.facts and self._origin(path, self.facts[path]) == "mesh"
 
     def __getitem__(self, name: str) -> FeatureSchema:
         feature = self.as_stored(name)

@@ -14,8 +14,8 @@ from simshard.model.components import OPENFOAM_COMPONENTS
 from simshard.model.feature_names import FieldPaths, is_global, leaf_name, names_of
 from simshard.model.naming import HISTORY, cgns_name
 from simshard.model.sample import Sample
-from simshard.model.schema import CELL, COMPONENT, FACE, POINT, TIME, Facts, FactsByPath
-from simshard.model.steps import STEP_KIND, StepKind
+from simshard.model.schema import CELL, COMPONENT, FACE, POINT, TIME, Facts, FactsByPath, Origin
+from simshard.model.steps import STEP_KIND, STEP_ORIGIN, StepKind
 from simshard.model.tree import GLOBAL, as_text, child
 from simshard.model.units import without_date
 from simshard.model.wording import printable
@@ -24,7 +24,7 @@ from simshard.store.schema.facts import common_sizes, parsed
 
 _DESCRIPTORS = (
     *("Units", "Dimensions", "ComponentNames", "AxisNames", "AxisName", "OriginalName"),
-    STEP_KIND,
+    *(STEP_KIND, STEP_ORIGIN),
 )
 # Nodes of these types hold for all that lies below their parent.
 _INHERITED = ("DataClass_t", "DimensionalUnits_t", "GridLocation_t", "ZoneType_t")
@@ -196,7 +196,9 @@ def _as_json(
         if "AxisName" in first:
             facts["axis"] = first["AxisName"]
         if first.get(STEP_KIND) in get_args(StepKind):
-            facts.update({"origin": "mesh", "steps": cast(StepKind, first[STEP_KIND])})
+            facts["steps"] = cast(StepKind, first[STEP_KIND])
+        if first.get(STEP_ORIGIN) in get_args(Origin):
+            facts["origin"] = cast(Origin, first[STEP_ORIGIN])
         if units := _units(leaf_name(path), about):
             facts["units"] = units
         if components := _components(path, first, names.owners.get(path)):

@@ -8,7 +8,9 @@ import numpy as np
 
 from simshard.model.errors import SampleError, UsageError
 from simshard.model.meshes.graphs import edges_of, node_types_of, positions_of
-from simshard.model.meshes.zone_view import CELLS, POINTS
+from simshard.model.meshes.shells import LOWER_LOCATIONS, LowerCells
+from simshard.model.meshes.solver_numbers import is_numbering
+from simshard.model.meshes.zone_view import CELLS, POINTS, ZoneView
 from simshard.model.tree import Array
 from simshard.model.wording import listed
 from simshard.reading.arrays.clouds import coordinates_of, zone_of
@@ -43,6 +45,7 @@ class Geometry:
         types = self.specs.types
         specs = self.specs.of(path for path in paths if zone_of(path, types))
         fields = {path: spec.place for path, spec in specs.items() if spec.kind == "field"}
+        fields = {path: own for path, own in fields.items() if not is_numbering(path)} or fields
         places = {place for place in fields.values() if place}
         if fields and not places:
             raise UsageError(
@@ -131,14 +134,21 @@ class Geometry:
     ) -> list[list[Array]]:
         """Return the result for each step of each item. An item that lacks the zone has none."""
         (path, *_) = coordinates_of(place.zone, self.specs.types)
-        arguments = place.location, *more
-        return [self._items.from_mesh(n, path, work, *arguments, moves=moves) for n in numbers]
+        arguments = _at_location, place.location, work, *more
+        return [self._items.from_mesh(n, path, *arguments, moves=moves) for n in numbers]
 
     def _collated(self, found: list[list[Array]], like: Array, name: str) -> tuple[Array, Array]:
         try:
             return (padded if self.pads else concatenated)(found, max(1, *map(len, found)), like)
         except SampleError as error:
             raise SampleError(f"{name} {error}.") from None
+
+
+def _at_location(zone: ZoneView, location: str, work: Callable[..., Array], *more: Any) -> Array:
+    """Return `work(zone, location, *more)`, with shells or beams taken as the zone's cells."""
+    if location in LOWER_LOCATIONS:
+        zone, location = LowerCells(zone, LOWER_LOCATIONS[location]), CELLS
+    return work(zone, location, *more)
 
 
 def _changes(steps: list[Array]) -> bool:

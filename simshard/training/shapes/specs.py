@@ -13,6 +13,7 @@ from simshard.model.errors import UsageError
 from simshard.model.feature_names import leaf_name, names_of
 from simshard.model.meshes.axes import Shape, Shaped
 from simshard.model.meshes.axis_choices import GridNames
+from simshard.model.meshes.zone_view import POINTS
 from simshard.model.naming import HISTORY
 from simshard.model.schema import CELL, POINT, FeatureSchema
 from simshard.model.wording import listed, printable
@@ -97,6 +98,12 @@ class FeatureSpecs:
         lists = ((path, leaf_name(path), own.axes) for path, own in self._stated.items())
         return {path for path, name, axes in lists if name in names and axes in ((name,), (None,))}
 
+    @cached_property
+    def describing_mesh(self) -> set[str]:
+        """The paths whose origin is "mesh". Some are stored as fields, as the solver's numbers."""
+        schemas = (own.split.schema for reader in self._readers for own in reader.view.subsets)
+        return {path for schema in schemas for path in schema.facts if schema.describes_mesh(path)}
+
     def _check_agrees(self, on_mesh: list[str], axis: GivenAxes) -> None:
         """Raise unless these fields lie on a grid, and have channels just if `axis` says so."""
         owners = names_of(self.types).owners
@@ -157,7 +164,7 @@ class FeatureSpecs:
     def _on_mesh(self, path: str, outline: Outline, feature: Feature) -> FeatureSpec:
         shape, place, kind = _shape_of(feature), place_of(outline, feature), feature.kind
         zone = place and zone_at(outline, place.zone, feature.at.index(0))
-        rank = min(len(zone.shapes[place.location]), len(shape)) if place and zone else 1
+        rank = min(len(zone.shapes[POINTS]), len(shape)) if zone else 1
         axes = tuple(range(rank - len(shape), 0))
         if path in self.sampled:
             is_grid = False

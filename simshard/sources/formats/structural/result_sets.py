@@ -13,14 +13,14 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.meshes.elements import STRUCTURE
 from simshard.model.meshes.mesh import Fields, Mesh
+from simshard.model.meshes.solver_numbers import ELEMENT_NUMBERS as ELEMENT_NUMBERS
+from simshard.model.meshes.solver_numbers import NODE_NUMBERS as NODE_NUMBERS
+from simshard.model.meshes.zone_view import zones_in
 from simshard.model.meshes.zones import descriptors, tree_of
-from simshard.model.schema import UNDEFINED
-from simshard.model.steps import STEP_KIND, StepKind, common_kind, step_name
-from simshard.model.tree import GLOBAL, Array, Node, child
+from simshard.model.schema import UNDEFINED, Origin
+from simshard.model.steps import STEP_KIND, STEP_ORIGIN, StepKind, common_kind, step_name
+from simshard.model.tree import GLOBAL, Array, Node, child, children
 from simshard.sources.formats.lazy_sample import LazySample
-
-# The solver's own numbers, under the names that they have in Exodus.
-NODE_NUMBERS, ELEMENT_NUMBERS = "node_num_map", "elem_num_map"
 
 Analysis = Literal["static", "transient", "modal", "buckling", "harmonic"]
 # The kind of an analysis's steps, and the name under which their value is kept in `Global`.
@@ -32,6 +32,8 @@ _ANALYSES: dict[Analysis, tuple[StepKind, str]] = {
     "harmonic": ("frequency", "frequency"),
 }
 _LOAD_STEP = "load_step"
+# The analyses whose value the solver finds. The others are given theirs.
+_EIGENPROBLEMS = ("modal", "buckling")
 _GAPS = {UNDEFINED: "NaN where the solver defines no value"}
 
 
@@ -53,9 +55,7 @@ def sample_of_sets(sets: Sequence[ResultSet], notes: list[str]) -> LazySample:
         raise SampleError("the times or frequencies of its results are not all finite")
     kind, gaps = _kind_of(sets), _Gaps()
     labels = [{} for _ in sets] if kind == "time" else list(_labels_of(sets))
-    steps = (
-        partial(_tree, own, labels[n], kind, partial(gaps.filled, n)) for n, own in enumerate(sets)
-    )
+    steps = (partial(_tree, own, labels[n], kind, gaps, n) for n, own in enumerate(sets))
     return LazySample(
         dict(zip(_positions(sets, kind), steps, strict=True)),
         step_kind=kind,
@@ -107,23 +107,33 @@ def _step_samples(sets: Sequence[ResultSet]) -> dict[str, LazySample]:
     for own, labels in zip(sets, _labels_of(sets), strict=True):
         kind = "time" if are_times else _ANALYSES[own.analysis][0]
         counts[kind] += 1
-        step = partial(_tree, own, labels, "time", partial(_Gaps().filled, 0))
+        step = partial(_tree, own, labels, "time", _Gaps(), 0)
         samples[step_name(kind, counts[kind])] = LazySample({0.0: step}, timed=False)
     return samples
 
 
 def _tree(
-    own: ResultSet, labels: Fields, kind: StepKind, fill: Callable[[Mesh], Mesh], time: float
+    own: ResultSet, labels: Fields, kind: StepKind, gaps: "_Gaps", step: int, time: float
 ) -> Node:
     meshes, values = own.read()
     values = values | labels
-    tree = tree_of(map(fill, meshes), {name: _with_nan(v) for name, v in values.items()}, time)
+    filled = (gaps.filled(step, mesh) for mesh in meshes)
+    tree = tree_of(filled, {name: _with_nan(value) for name, value in values.items()}, time)
+    gaps.drop_lacking(step, tree)
     for node in base[2] if (base := child(tree, GLOBAL)) else ():
         if _has_only_gaps(values.get(node[0])):
             node[2] += descriptors(_GAPS)
+        if node[0] in labels and not np.ma.is_masked(labels[node[0]]):
+            node[2] += descriptors({STEP_ORIGIN: _origin_of(node[0], own.analysis)})
         if node[0] == _LOAD_STEP and kind != "time":
             node[2] += descriptors({STEP_KIND: kind})
     return tree
+
+
+def _origin_of(label: str, analysis: Analysis) -> Origin:
+    if label == _LOAD_STEP:
+        return "mesh"
+    return "result" if label != "mode" and analysis in _EIGENPROBLEMS else "parameter"
 
 
 class _Gaps:
@@ -136,6 +146,8 @@ class _Gaps:
     def __init__(self) -> None:
         # By mesh, location and name: the first step, an array that is all gaps, and the remarks.
         self._seen: dict[tuple[str, str, str], tuple[int, Array, dict[str, str]]] = {}
+        # By its path, the first step at which a field has a value on cells of one dimension.
+        self._defined: dict[tuple[str, str, str], int] = {}
 
     def filled(self, step: int, mesh: Mesh) -> Mesh:
         """Return a step's mesh with plain arrays."""
@@ -161,6 +173,23 @@ class _Gaps:
             field_remarks=remarks,
             remarks=mesh.remarks | {STRUCTURE: "Elements of lower dimensions are shells and beams"},
         )
+
+    def drop_lacking(self, step: int, tree: Node) -> None:
+        """Take out what a zone's solids, shells or beams have never had, as a solid's thickness.
+
+        One that they have had stays, even if all of them are deleted.
+        """
+        for zone in zones_in(tree):
+            holders = [h for h in children(zone.node, "FlowSolution_t") if h[0] != "VertexFields"]
+            for holder in holders if holders[1:] else ():
+                kept = []
+                for node in holder[2]:
+                    path = zone.path, holder[0], node[0]
+                    if not (child(node, UNDEFINED) and np.isnan(node[1]).all()):
+                        self._defined[path] = min(step, self._defined.get(path, step))
+                    if self._defined.get(path, math.inf) <= step:
+                        kept.append(node)
+                holder[2] = kept
 
 
 def _has_only_gaps(value: Array | None) -> bool:
