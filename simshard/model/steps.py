@@ -6,7 +6,7 @@ from typing import Literal
 
 # "step" is the kind of steps that are only counted, since they are of several kinds.
 StepKind = Literal["time", "mode", "load_case", "frequency", "step"]
-# A descriptor that names the kind, on an array in `Global`. Without one, the steps are times.
+# A descriptor that names the kind, on arrays in `Global`. Without one, the steps are times.
 STEP_KIND = "StepKind"
 # A descriptor of a value in `Global` that tells steps apart. It has the origin for the schema.
 STEP_ORIGIN = "StepOrigin"

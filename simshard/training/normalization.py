@@ -76,6 +76,8 @@ class Statistics:
         fields = [path for path, own in wanted.items() if own.kind == "field"]
         specs = self._specs.of(fields, readers)
         labels = self._specs.describing_mesh
+        # One that is undefined everywhere has nothing to scale.
+        fields = [p for p in fields if wanted[p].count or p not in training or training[p].count]
         moments = {
             path: _as_moments(path, training.get(path))
             for path in fields

@@ -85,7 +85,7 @@ def _warn_of_shells(paths: set[str], features: list[str], types: Mapping[str, st
         warnings.warn(
             f'"{name}" stands only for "{cells}/{name}", without the shells or beams in '
             f'"{holder}/{name}". Name those that you want in features, or bring all elements '
-            "together with the transform to_points or point_cloud.",
+            "together with the transform cells_to_points or point_cloud.",
             stacklevel=6,
         )
 

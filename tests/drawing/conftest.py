@@ -26,6 +26,7 @@ class Seen(NamedTuple):
     camera: Camera | None = None
     pixels: np.ndarray | None = None
     light: np.ndarray | None = None
+    has_gaps: bool = False
 
     @property
     def name(self):
@@ -74,8 +75,8 @@ class Studio:
 def studio(out, monkeypatch):
     """Stores and draws samples, with a `Seen` in place of each picture."""
 
-    def on_mesh(title, raster, values, scale, camera, _):
-        return Seen(title, values, scale, camera, raster.pixels, raster.light)
+    def on_mesh(title, raster, values, scale, camera, _, has_gaps):
+        return Seen(title, values, scale, camera, raster.pixels, raster.light, has_gaps)
 
     def as_plot(title, curves, _, scale):
         return Seen(title, curves, scale)

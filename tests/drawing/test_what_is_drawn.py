@@ -212,7 +212,7 @@ def test_a_plate_of_one_layer_is_flat_only_for_a_field_that_is_the_same_on_both_
 def test_a_small_displacement_is_not_taken_for_rounding_beside_a_large_stress(studio):
     wave = np.sin(np.arange(16))
     drawn = studio.store(arrays(0, pressure=2e11 * wave, displacement=1e-7 * wave)).draw()
-    assert list(drawn) == ["pressure", "displacement"]
+    assert list(drawn) == ["displacement", "pressure"]
 
 
 def test_an_outliers_extreme_is_drawn_at_its_time_or_is_said_to_be_hidden(studio):

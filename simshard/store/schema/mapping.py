@@ -89,7 +89,7 @@ def _steps_of(manifest: Manifest, stored: StoredSchema) -> StepKind:
     for split in manifest.splits.values():
         counts = {path: split.stats[path].num_samples for path in stating if path in split.stats}
         kinds += [stating[path] for path in counts]
-        if sum(counts.values()) < split.num_samples:
+        if max(counts.values(), default=0) < split.num_samples:
             kinds.append(TIME)
     return common_kind(kinds or [TIME])
 

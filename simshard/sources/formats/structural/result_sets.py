@@ -125,7 +125,7 @@ def _tree(
             node[2] += descriptors(_GAPS)
         if node[0] in labels and not np.ma.is_masked(labels[node[0]]):
             node[2] += descriptors({STEP_ORIGIN: _origin_of(node[0], own.analysis)})
-        if node[0] == _LOAD_STEP and kind != "time":
+        if node[0] in labels and kind != "time":
             node[2] += descriptors({STEP_KIND: kind})
     return tree
 
