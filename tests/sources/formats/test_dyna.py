@@ -166,12 +166,12 @@ def test_ten_node_tetrahedra_keep_their_midside_nodes_if_those_are_on_their_edge
 
 def test_other_counts_of_integration_points_are_kept_apart_and_have_a_mean(tmp_path):
     model = Family(CUBE, [BRICK], shells=[[1, 2, 3, 4, 1]], nv3d=56, nv2d=35, maxint=5, **STRESSES)
-    layers = [*range(100, 128), *[0] * 7]  # the shell has only four
+    layers = [*range(100, 121), *[0] * 6, 127, *[0] * 7]  # the fourth has failed, and is the last
     sample = read(model.write(tmp_path, [[0, CUBE, np.arange(56), layers]]))
-    np.testing.assert_array_equal(on_all_cells(sample, "stress_1"), [25.5, 111.5])
+    np.testing.assert_array_equal(on_all_cells(sample, "stress_1"), [25.5, 81])
     np.testing.assert_array_equal(on_all_cells(sample, "plastic_strain"), [30.5, 116.5])
     assert "stress_inner" not in sample
-    np.testing.assert_array_equal(on_all_cells(sample, "stress_ip4_1"), [22, 122])
+    np.testing.assert_array_equal(on_all_cells(sample, "stress_ip3_1"), [15, 115])
     np.testing.assert_array_equal(on_all_cells(sample, "plastic_strain_ip8"), [55, NAN])
     assert regions(sample) == {"steel_1_solid": [1], "steel_1_shell": [2]}
 
@@ -246,6 +246,14 @@ def split_family(folder):
     for number, data in enumerate(files):
         (folder / f"d3plot{f'{number:02}' if number else ''}").write_bytes(data)
     return folder / "d3plot"
+
+
+def test_keyword_lines_after_the_titles_are_no_states(tmp_path):
+    model = Family(solids=[BRICK])
+    path = model.write(tmp_path, [[2, CUBE]])
+    keywords = model.ints(900100, 1) + b"*KEYWORD".ljust(80)
+    path.write_bytes(model.closed(model.mesh() + model.titles() + keywords))
+    assert read(path).times == [2]
 
 
 def test_a_mesh_and_a_state_may_span_files(tmp_path):

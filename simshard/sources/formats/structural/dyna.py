@@ -157,14 +157,15 @@ def _element_values(arrays: Fields, kind: str) -> Iterator[tuple[str, Array]]:
             suffixes = ["", "_inner", "_outer"]
         else:
             suffixes = [f"_ip{number + 1}" for number in range(count)]
-            # An element with fewer points than the file has room for leaves the rest at zero.
-            used = at_points["stress"].any(axis=2).sum(axis=1) if "stress" in at_points else count
-            yield (
-                _AT_INTEGRATION_POINTS[name],
-                (values.sum(axis=1).T / np.where(used, used, count).astype(values.dtype)).T,
-            )
+            yield _AT_INTEGRATION_POINTS[name], _mean(values, at_points.values())
         for number, suffix in enumerate(suffixes):
             yield _AT_INTEGRATION_POINTS[name] + suffix, values[:, number]
+
+
+def _mean(values: Array, results: Iterable[Array]) -> Array:
+    """Average over the points that have any result, as an element may not fill the file's room."""
+    used = np.any([np.atleast_3d(own).any(axis=2) for own in results], axis=0).sum(axis=1)
+    return np.asarray(values.sum(axis=1).T / np.maximum(used, 1).astype(values.dtype)).T
 
 
 def _popped(arrays: Fields, prefix: str, names: Iterable[str]) -> Fields:

@@ -30,9 +30,9 @@ from simshard.sources.mirror.folders import scratch_beside
 
 _FEMZIP = 76_893_465
 _NEL8 = 23  # the word that counts the solids, and is negative if any has 10 nodes
-# The words that begin the run's title, a list of titles, and a list of keyword lines.
-_RUN_TITLE, _PART_TITLES = 90_000, 90_001
-_TITLE_LISTS, _KEYWORD_LISTS = (_PART_TITLES, 90_002, 90_020, 90_021), (90_100, 900_100)
+# The words that begin each kind of text after the mesh. No state follows the other kinds.
+_RUN_TITLE, _PART_TITLES, _CONTACT_TITLES = 90_000, 90_001, 90_002
+_OTHER_TEXT = (90_020, 90_021, 90_100, 900_100)
 
 # The words that a state has for each node, by lasso's flags.
 _NODE_WORDS = {
@@ -109,7 +109,7 @@ class Database:
         start, self._position = self._position, self._position + words * self._word.itemsize
         if not start <= self._position <= self._root.length:
             raise SampleError(f"{self._path.name} is cut short, or its counts are damaged")
-        return self._root.read(start, self._position - start).view(self.header.itype)
+        return self._root.read(start, self._position - start).view(f"i{self._word.itemsize}")
 
     def _take_mesh(self) -> tuple[Array, int, int]:
         """Return the words of the mesh, how many a state has, and the count of rigid shells."""
@@ -147,12 +147,12 @@ class Database:
         while self._position < self._root.length:
             if (kind := self._take(1)) == _RUN_TITLE:
                 self._take(72 // word)
-            elif kind in _TITLE_LISTS:
+            elif kind in (_PART_TITLES, _CONTACT_TITLES):
                 titles = self._take(int(self._take(1)[0]) * entry.itemsize // word).view(entry)
                 if kind == _PART_TITLES:
                     self.geometry["part_titles"] = titles
-            elif kind in _KEYWORD_LISTS:
-                self._take(int(self._take(1)[0]) * 80 // word)
+            elif kind in _OTHER_TEXT:
+                self._position = self._root.length
             elif kind.view(self._word) != END_MARKER:
                 self._position -= word
                 return
