@@ -23,7 +23,7 @@ from simshard.model.meshes.mesh import COMPONENT_NAMES
 from simshard.model.meshes.zone_view import CELLS
 from simshard.model.schema import TIME, FeatureSchema
 from simshard.model.times import format_time
-from simshard.model.tree import Array, Node, text_of, walk
+from simshard.model.tree import GLOBAL, Array, Node, child, text_of, walk
 from simshard.store.schema.mapping import Schema
 from simshard.store.stored_sample import StoredArray, StoredSample
 
@@ -104,8 +104,12 @@ class StepPainter:
                 continue
             pixels = view.raster.image(values)
             scales = {title: common or own}
-            if is_asked_for and all_views and common and _is_unfit(common, own):
+            is_unfit = common and _is_unfit(common, own)
+            if is_unfit and is_asked_for and all_views:
                 scales[_on_own_scale(title)] = own
+            elif is_unfit and self._steps in ("mode", "step"):
+                # A mode has an arbitrary size, beside which a static step would be of one colour.
+                scales = {_on_own_scale(title): own}
             has_gaps = scene.has_gaps(field)
             for caption, scale in scales.items():
                 pictures.append(
@@ -182,8 +186,16 @@ class StepPainter:
         self._read_bytes += nbytes
 
     def _time(self, step: int) -> str:
+        if len(self.times) < 2:
+            return ""
         label = "t =" if self._steps == TIME else self._steps
-        return f"{label} {format_time(self.times[step], self.times)}" if len(self.times) > 1 else ""
+        parts = [f"{label} {format_time(self.times[step], self.times)}"]
+        base = child(self._tree(step), GLOBAL) if self._steps in ("mode", "step") else None
+        for name in ("frequency", "buckling_factor"):
+            node = base and child(base, name)
+            if node and np.size(node[1]) == 1 and np.isfinite(value := np.asarray(node[1]).item()):
+                parts.append(f"{name.replace('_', ' ')} {value:.4g}")
+        return ", ".join(parts)
 
 
 def subject_of(scene: Scene, field: str) -> str:

@@ -15,7 +15,7 @@ from simshard.model.manifest import Manifest
 from simshard.model.paths import local_path
 from simshard.model.reports import KnownDamage, Report
 from simshard.model.schema import TIME
-from simshard.model.steps import PLURALS, about_steps
+from simshard.model.steps import about_steps
 from simshard.model.wording import display_path, format_bytes, format_number
 from simshard.report import charts, sections
 from simshard.report.findings import Findings
@@ -81,7 +81,7 @@ def _template_context(folder: LocalStore, manifest: Manifest) -> dict[str, Any]:
     return {
         "found": found,
         "step_axis": schema.steps,
-        "steps": "times" if schema.steps == TIME else PLURALS[schema.steps],
+        "steps": "times" if schema.steps == TIME else "steps",
         "about_steps": about_steps(schema.steps),
         "feature_groups": feature_groups(schema, manifest, first_outline(folder, manifest)),
         "colours": dict(zip(found.splits, charts.colours(len(found.splits)), strict=True)),

@@ -30,6 +30,9 @@ from simshard.training.shapes.memory import BatchMemory, Buffers
 from simshard.training.shapes.nodes import Context
 from simshard.training.shapes.specs import FeatureSpecs
 
+# CGNS has them as one row, and counts from 1. So zeros can fill the shorter ones.
+_LISTS_OF_MEMBERS = ("/PointList", "/ElementList")
+
 
 class SplitLike(Protocol):
     """What a loader needs of a split. `Split` calls the loader, so it cannot be imported here."""
@@ -234,7 +237,7 @@ class Batcher:
             like = (
                 like.astype(np.promote_types(like.dtype, np.float32)) if self.scales[path] else like
             )
-            array, extents = self._joined(values, steps, like)
+            array, extents = self._joined(values, steps, like, path.endswith(_LISTS_OF_MEMBERS))
         batch.arrays[path] = array
         (batch.masks if self._options.collate == "pad" else batch.offsets)[path] = extents
         for own, item in zip(values, items, strict=True):
@@ -244,11 +247,12 @@ class Batcher:
             batch.context.timed.append(path)
 
     def _joined(
-        self, values: Sequence[StepArrays], steps: int | None, like: Array
+        self, values: Sequence[StepArrays], steps: int | None, like: Array, is_list: bool
     ) -> tuple[Array, Array]:
         """Return the items as one array, with its mask or offsets. `steps` gives a time axis."""
         if self._options.collate == "pad":
             array, mask = padded(values, 1 if steps is None else steps, like)
             return (array[:, 0], mask[:, 0]) if steps is None else (array, mask)
-        array, offsets = concatenated(values, 1 if steps is None else steps, like)
+        count = 1 if steps is None else steps
+        array, offsets = concatenated(values, count, like, pads_rows=is_list)
         return array[0] if steps is None else array, offsets

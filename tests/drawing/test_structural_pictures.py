@@ -31,9 +31,10 @@ def test_deleted_elements_are_not_drawn(studio):
         assert (values_in(seen), np.isnan(seen.values).any()) == (left, False)
 
 
-def test_a_picture_of_a_mode_says_so(studio):
-    drawn = studio.store(run_of(structure(1), structure(2), analysis="modal")).draw(brief=True)
-    assert next(iter(drawn)) == "|DISP|: mode 1"
+def test_a_picture_of_a_mode_has_its_frequency_and_a_scale_that_shows_it(studio):
+    drawn = studio.store(run_of(structure(1), structure(1000), analysis="modal")).draw(brief=True)
+    assert drawn["|DISP|: mode 1, frequency 10, own scale"].scale.high == pytest.approx(6 * 3**0.5)
+    assert "|DISP|: mode 2, frequency 20" in drawn
 
 
 def test_further_integration_points_come_after_other_fields():

@@ -35,6 +35,15 @@ def test_the_solvers_numbers_are_no_input_and_do_not_say_where_the_nodes_are(mod
     assert {(8, 12), (14, 16)} <= set(map(tuple, graph.edge_index.T.tolist()))
 
 
+def test_meshes_whose_parts_differ_in_size_are_concatenated(out):
+    meshes = [structure(), structure(2)]
+    meshes[1].regions[0].members = np.array([3])
+    simshard.save_to_disk(out, lambda number: run_of(meshes[number]), {"train": [0, 1]})
+    train = simshard.open_dataset(out)["train"]
+    (batch,) = train.loader(features="sheet", collate="concat", shuffle=False)
+    assert batch["sheet/PointList"].tolist() == [[3, 4], [4, 0]]
+
+
 def test_points_are_taken_where_the_results_are(modes, recwarn):
     (batch,) = modes.loader(points=10)
     assert batch["DISP"].shape == (1, 2, 10, 3)

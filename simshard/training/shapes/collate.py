@@ -29,12 +29,18 @@ def padded(items: Sequence[StepArrays], steps: int, like: Array) -> tuple[Array,
     return values, mask
 
 
-def concatenated(items: Sequence[StepArrays], steps: int, like: Array) -> tuple[Array, Array]:
+def concatenated(
+    items: Sequence[StepArrays], steps: int, like: Array, pads_rows: bool = False
+) -> tuple[Array, Array]:
     """Return the items as one array of shape (step, nodes of all items, ...), and offsets.
 
     Item `i` is `offsets[i]:offsets[i + 1]` on the second axis. A step that has no value is NaN.
+    With `pads_rows`, the rows of 2-D arrays are filled with zeros to the length of the longest.
     """
     shapes, dtype = _shapes_and_dtype(items, like)
+    if pads_rows and shapes[1:] and all(len(shape) == 2 for shape in shapes):
+        width = max(shape[1] for shape in shapes)
+        return concatenated([[_widened(a, width) for a in item] for item in items], steps, like)
     if len({shape[1:] for shape in shapes}) > 1:
         raise SampleError('differs in size beyond its first axis. Use collate="pad"')
     if any(len(item) not in (0, steps) for item in items):
@@ -50,6 +56,10 @@ def concatenated(items: Sequence[StepArrays], steps: int, like: Array) -> tuple[
         for step, array in _parts(item):
             values[step, offsets[number] : offsets[number + 1]] = array
     return values, offsets
+
+
+def _widened(array: Array | None, width: int) -> Array | None:
+    return None if array is None else np.pad(array, [(0, 0), (0, width - array.shape[1])])
 
 
 def _parts(item: StepArrays) -> list[tuple[slice, Array]]:
