@@ -152,6 +152,9 @@ class ReadOptions(Section):
         default=[],
         description="The names or patterns of the OpenFOAM functions whose tables are stored.",
     )
+    tecplot_packing: Literal["point", "block"] | None = Field(
+        default=None, description="The order of the values in Tecplot zones that state none."
+    )
     fields: Annotated[FieldChoice, BeforeValidator(_as_choice)] = Field(
         default=FieldChoice(), description="Which fields are kept, and under which names."
     )

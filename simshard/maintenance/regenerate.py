@@ -33,7 +33,7 @@ from simshard.store.state.ledger import LEDGER
 from simshard.store.state.saved_settings import saved_recipes, saved_source_configs
 
 # The settings that answer an `AmbiguousError`, where an earlier release guessed.
-_ANSWERS = ("series", "schema")
+_ANSWERS = ("series", "schema", "tecplot_packing")
 _GIVE_CONFIG = "Give simshard.yaml in place of the dataset."
 _NEEDS_CHECKS = f"its run is read differently today, and has to pass your checks. {_GIVE_CONFIG}"
 

@@ -26,6 +26,7 @@ from simshard.maintenance.status import status
 from simshard.model.errors import SimshardError, TransientError, UsageError
 from simshard.stages.stored_runs import RunRecords
 
+CASE = Path(__file__).parents[1] / "data/reader_faults/foam_ifeq/case"
 CARS = {
     "pattern": "run_*",
     "files": ["volume_*.vtu"],
@@ -252,6 +253,17 @@ def test_files_that_others_name_are_fetched_and_a_shared_one_once(on_hub, folder
     assert beside.ingest(shared_folders=f"{url}/shared").added == 3
 
 
+def test_an_openfoam_case_gets_what_it_includes_but_not_its_exports(on_hub, folder, out):
+    shutil.copytree(CASE, folder / "cases" / "a")
+    write(cube(), folder / "cases" / "a" / "VTK" / "a_0.vtu")
+    field = folder / "cases" / "a" / "0" / "p"
+    (folder / "common").write_text("unused 1;")
+    field.write_text(field.read_text() + '\n#include "../../../common"\n')
+    assert_same_as_local(on_hub.upload(folder), folder, out, pattern="cases/*")
+    assert "common" in on_hub.fetched()
+    assert not any("VTK" in name for name in on_hub.fetched())
+
+
 def test_a_file_of_many_samples_is_fetched_once_for_all_its_batches(on_hub, folder, out):
     np.savez(folder / "darcy.npz", u=campaigns.counting(40, 2, 2))
     stages = assert_same_as_local(on_hub.upload(folder), folder, out, samples={"axis": 0})
@@ -383,8 +395,7 @@ def listed_from_above(run, private):
 
 
 def included(run, private):
-    case = Path(__file__).parents[1] / "data/reader_faults/foam_ifeq/case"
-    shutil.copytree(case, run, dirs_exist_ok=True)
+    shutil.copytree(CASE, run, dirs_exist_ok=True)
     (private / "header").write_text("FoamFile { class dictionary; }\nsecret 1;")
     with (run / "system/controlDict").open("a") as file:
         file.write(f'\n#include "{private}/header"\n')

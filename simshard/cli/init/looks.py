@@ -19,6 +19,7 @@ from simshard.model.tree import GLOBAL, Node, child, children, dtype_label, hold
 from simshard.model.urls import url_of
 from simshard.model.wording import format_bytes, printable
 from simshard.sources.entries import Entry, as_run
+from simshard.sources.formats.lazy_sample import QuietNote
 from simshard.sources.formats.references import within_runs
 from simshard.sources.kinds.choose import open_source
 from simshard.sources.kinds.folder import FolderSource
@@ -105,6 +106,7 @@ def _look_at(entry: Entry, config: Config, known_as: str | None) -> Look:
         sample.steps = {time: sample.steps[time] for time in (times[0], times[-1])}
         options = config.model_copy(update={"times": Times()})
         data = chosen(sample, options, notes).load(Spool()).data
+    notes = [note for note in notes if not isinstance(note, QuietNote)]
     if is_shard:
         formats = ["WebDataset"]
     elif entry.stamp and not entry.parent:

@@ -1,19 +1,23 @@
 """Fetches the files of a run that will be read, as the rules for a local run choose them."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from simshard.config.settings import Config
+from simshard.model.errors import SampleError
 from simshard.model.paths import is_excluded, matches
-from simshard.sources.formats.detect import promised_format
+from simshard.sources.formats.detect import format_of, promised_format
 from simshard.sources.formats.openfoam.case import is_case, is_case_data
+from simshard.sources.formats.plugins import installed_readers
 from simshard.sources.mirror.folders import PICTURES, Mirror, RunMirror, files_at, mirror_of
 from simshard.sources.results.gather import (
     CASE_MARKERS,
     OPENFOAM,
     ResultFiles,
     find_results,
+    parts_of,
     wanted_files,
 )
 from simshard.sources.results.inventory import names_read, run_files
@@ -32,7 +36,8 @@ def fetched_results(paths: Sequence[Path], run: str, config: Config) -> list[Res
         # A fetched file may turn out to be no result, or to name others.
         while True:
             results = find_results(paths, run, config)
-            if not (lacking := list(filter(mirror.lacks, files_for(paths, results, config)))):
+            needed = _files_for(paths, run, results, config)
+            if not (lacking := list(filter(mirror.lacks, needed))):
                 return results
             mirror.fetch(lacking)
 
@@ -60,7 +65,9 @@ def chosen_by_name(paths: Sequence[Path], run: str, config: Config) -> Iterator[
                 yield file
 
 
-def files_for(paths: Sequence[Path], results: list[ResultFiles], config: Config) -> list[Path]:
+def _files_for(
+    paths: Sequence[Path], run: str, results: list[ResultFiles], config: Config
+) -> list[Path]:
     """Return the listed files that reading these results opens, but for those that they link to."""
     mirror = mirror_of(paths[0])
     assert mirror
@@ -70,8 +77,12 @@ def files_for(paths: Sequence[Path], results: list[ResultFiles], config: Config)
     options = config.model_copy(update={"post_processing": []})
     root, names = run_files([folder] if is_read_as_case else paths)
     chosen = [root / name for name in names_read(root, names, results, options)]
-    # A store's own description is in hidden files.
-    chosen += [file for result in results if not is_read_as_case for file in result.files]
+    for file in (file for result in results if not is_read_as_case for file in result.files):
+        # A store's description is in hidden files, and not every format shows in a name.
+        with suppress(SampleError, OSError):
+            chosen += [file, *parts_of(file, None if promised_format(file) else format_of(file))]
+        if file.name.lower().endswith(tuple(installed_readers())):  # it may open any other
+            chosen += chosen_by_name(paths, run, config)
     if folder.is_dir():
         chosen += _beside_results(mirror, folder, config)
     return sorted({file for path in chosen for file in files_at(path)})
