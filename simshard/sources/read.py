@@ -53,6 +53,7 @@ def read_run(
     formats: Sequence[str] = (),
     shared_folders: Sequence[str | PathLike[str]] = (),
     schema: Mapping[str, Any] | None = None,
+    tecplot_packing: str | None = None,
 ) -> Sample:
     """Read one simulation, a file or a folder, in any of the formats of `docs/formats.md`.
 
@@ -74,6 +75,8 @@ def read_run(
     schema : mapping, optional
         The axes of arrays by name or pattern, as in the configuration: `{"u": {"axes": ["x",
         "time"]}}`. Inside your own reader, the configuration's apply too.
+    tecplot_packing : {"point", "block"}, optional
+        The order of the values in Tecplot zones that state none.
 
     Returns
     -------
@@ -104,7 +107,7 @@ def read_run(
     [1.5, 2.5]
     """
     given: dict[str, Any] = {"series": series or {}, "formats": formats or []}
-    given["schema"] = schema or {}
+    given |= {"schema": schema or {}, "tecplot_packing": tecplot_packing}
     options, notes = validated(ReadOptions, given, "read_run"), list[str]()
     path = whole_file(Path(path))
     named = path.resolve() if path.name in ("", "..") else path.absolute()

@@ -18,6 +18,7 @@ class DeclaredSeries(NamedTuple):
     others: Mapping[str, SeriesKind] = {}  # the whole setting
     is_alone: bool = True  # whether a word for all of the run's files would affect only these
     runs: str | None = None  # the setting `pattern`, if they lie in a run's folder
+    packing: str | None = None  # the setting `tecplot_packing`
 
     def choice(self, kind: SeriesKind, meaning: str) -> Choice:
         """Return the choice that declares the files to be of this kind."""

@@ -89,8 +89,9 @@ def grouped(
         pieces = read_pieces if group.format is VTK else None
         series = Series(paths, root, run, read, pieces, group.format.is_job) if paths[1:] else None
         is_alone = len(groups) == 1 and not arrays
+        pattern = pattern_of(name, run)
         setting = DeclaredSeries(
-            group.declared, pattern_of(name, run), options.series, is_alone, runs
+            group.declared, pattern, options.series, is_alone, runs, options.tecplot_packing
         )
         opened = partial(_opened, series.read if series else partial(read, paths[0]), setting)
         if not series and len(groups) > 1:

@@ -8,23 +8,24 @@ from functools import cache
 from pathlib import Path
 
 from simshard.sources.formats.detect import ANSYS, Format, promised_format
+from simshard.sources.formats.tecplot.files import grids_of_runs
 
 
 def working_files(paths: Iterable[Path]) -> set[Path]:
-    """Return the inputs, logs and scratch files that a solver left beside its results.
+    """Return the inputs, grids, logs and scratch files that a solver left beside its results.
 
     They are no runs, and nobody needs to be told that they are not read.
     """
     jobs: dict[Path, dict[Format, set[str]]] = defaultdict(lambda: defaultdict(set))
     others = []
-    for path in paths:
+    for path in (paths := list(paths)):
         if not (kind := promised_format(path)):
             others.append(path)
         elif kind.is_job:
             jobs[path.parent][kind].add(path.stem)
             if kind is ANSYS:
                 jobs[path.parent][kind].add(_without_rank(path.stem))
-    return {
+    return set(grids_of_runs(paths)) | {
         path
         for path in others
         for kind, names in jobs.get(path.parent, {}).items()

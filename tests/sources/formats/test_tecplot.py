@@ -78,6 +78,17 @@ def test_an_ordered_zone_has_its_cell_centred_values(read, where):
     assert sample["GridShape"].tolist() == [3, 2, 1]
 
 
+@pytest.mark.parametrize("first_edge", ["1 2", "2 1"])
+def test_polygons_are_the_rings_of_their_edges(read, first_edge):
+    header = "VARIABLES=X Y\nZONE ZONETYPE=FEPOLYGON NODES=6 ELEMENTS=2 FACES=7\n"
+    text = f"{header}0 2 2 1 0 3\n0 0 1 2 1 0\n3 4\n2 6\n5 1\n3 2\n{first_edge}\n4 5\n6 3\n"
+    sample = read(text + "1 2 1 2 1 1 2\n0 0 0 1 0 0 0\n")
+    assert sample["Elements_NGON_n/ElementConnectivity"].tolist() == [3, 4, 5, 1, 2]
+    assert sample["Elements_TRI_3/ElementConnectivity"].tolist() == [2, 6, 3]
+    with pytest.raises(SampleError, match="faces that do not fit"):
+        read(text + "1 2 1 2 2 1 1\n0 0 0 1 0 0 0\n")
+
+
 def test_polyhedra_have_their_faces_turned_outwards(read):
     header = "VARIABLES=X Y Z\nZONE ZONETYPE=FEPOLYHEDRON "
     header += "NODES=5 ELEMENTS=2 FACES=7 TOTALNUMFACENODES=21\n"
@@ -101,6 +112,7 @@ def test_a_last_number_that_may_be_cut_is_refused(read):
     assert read(text)["p"].tolist() == [1.25, 1.75]
     with pytest.raises(simshard.SampleError, match="may be cut short"):
         read(text[:-1])
+    assert read(HEADER + f"ZONE {TRIANGLE}\n{POINTS}7.0 7.0 2.0\n1 2 3")["p"].tolist() == [7, 7, 2]
 
 
 def test_a_variable_that_may_be_a_coordinate_must_be_declared(stages, runs):
@@ -128,8 +140,8 @@ def test_a_static_zone_is_at_every_time_and_a_strand_may_have_several_zones(read
         (f"ZONE {TRIANGLE}\n{POINTS}1 ***** 3\n1 2 3", "a word that is no number"),
         (f"ZONE {TRIANGLE}\n{POINTS}1 2 3\n1 2 4", "name points 0 to 3"),
         (f"ZONE {TRIANGLE}\n{10**12}*0", "repeated more often"),
-        ("ZONE I=4\n0 1 2 3\n0 0 0 0\n5 6 7 8\n", "Give it a DATAPACKING"),
-        ("ZONE ZONETYPE=FEPOLYGON\n", "FEPOLYGON, which is not read"),
+        ("ZONE ZONETYPE=FEMIXED\n", "FEMIXED, which is not read"),
+        ("ZONE I=1 F=POINT DT=(FLOAT)\n0 0 0\n", "DT FLOAT, which is no type"),
         (f"ZONE {TRIANGLE} VARSHARELIST=([1]=1)\n", "does not come before it"),
         ("ZONE I=1 F=POINT DT=(SINGLE SINGLE BYTE)\n0 0 300", "300, which its DT cannot hold"),
         ("", "has no ZONE or numbers"),

@@ -47,10 +47,14 @@ def names(sample, time=None):
         HEADER + "ZONE, I=4, J=1, F=FEPOINT\n",
         HEADER + "ZONE N=4, E=1, F=FEPOINT\n",
         HEADER + "ZONE N=4 F=FEPOINT ET=QUAD\n",
+        HEADER + "ZONE N=   4E=   1F=FEPOINT\n",
+        HEADER + "ZONE N=4.000000 E=1 F=FEQUADRILATERAL\n",
+        "VARIABLES = \\\nX,Y,p\nZONE N=4 E=1 F=FEPOINT\n",
+        'VARIABLES=X, Y, p, DATASETAUXDATA a="" DATASETAUXDATA b="" ZONE N=4, E=1, F=FEPOINT\n',
         "# a long comment\n" * 5000 + HEADER + "ZONE N=4 E=1 F=FEPOINT\n",
         'TITLE="a"\n' + "# x = 1\n" * 900 + "VARIABLES=X Y p # in Pa\nZONE N=4 E=1 F=FEPOINT\n",
     ],
-    ids=range(5),
+    ids=range(9),
 )
 def test_older_headers_give_the_same_cells(read, start):
     plain = read(
@@ -79,8 +83,49 @@ def test_blocks_in_lines_as_long_as_a_point_are_never_read_as_points(read, shape
         return header + "".join(f"{a} {b} {c}\n" for a, b, c in rows)
 
     assert read(text(columns.T))["p"].tolist() == columns[2].tolist()
-    with pytest.raises(SampleError, match="Give it a DATAPACKING"):
-        read(text(columns.reshape(-1, 3)))
+    with pytest.raises(AmbiguousError, match="has no DATAPACKING") as refusal:
+        read(blocks := text(columns.reshape(-1, 3)))
+    assert read(blocks, **refusal.value.choices[1].settings)["p"].tolist() == columns[2].tolist()
+
+
+def test_blocks_of_a_cloud_are_never_read_as_points(read):
+    columns = np.random.default_rng(0).random((3, 60)) + np.array([[0], [0], [300]])
+    text = "".join(f"{a} {b} {c}\n" for a, b, c in columns.reshape(-1, 3))
+    with pytest.raises(AmbiguousError, match="has no DATAPACKING"):
+        read(f"{HEADER}ZONE I=60\n{text}")
+
+
+@pytest.mark.parametrize(
+    ("by_point", "width"), [(True, 2), (False, 1), (False, 4), (False, 5), (False, 20)]
+)
+def test_a_packing_that_the_lines_and_values_show_needs_no_setting(read, by_point, width):
+    x, y = (own.ravel() for own in np.meshgrid(np.arange(5), np.arange(4)))
+    columns = np.array([x, y, 100 + x * y])
+    parts = (np.split(row, range(width, len(row), width)) for row in (columns, columns.T)[by_point])
+    text = "".join(" ".join(map(str, line)) + "\n" for part in parts for line in part)
+    assert read(f"{HEADER}ZONE I=5 J=4\n{text}")["p"].tolist() == columns[2].tolist()
+
+
+def test_empty_zones_and_face_neighbours_are_passed_over(read):
+    zone = f'ZONE T="a" N=4 E=1 F=FEPOINT ET=QUAD FACENEIGHBORCONNECTIONS=1\n{SQUARE}1 2 3 4\n'
+    with pytest.warns(UserWarning, match="which faces are neighbours"):
+        sample = read(HEADER + zone + "1 1 1\nZONE N=0 E=0 F=FEPOINT ET=QUAD\n")
+    assert (names(sample), sample["p"].tolist()) == (["a"], [1, 2, 3, 4])
+
+
+def test_without_variables_the_columns_are_numbered(read):
+    with pytest.raises(AmbiguousError, match="V1, V2, V3") as refusal:
+        read(text := f"ZONE I=2, J=2, F=POINT\n{SQUARE}")
+    assert read(text, **refusal.value.choices[0].settings)["V3"].tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("header", ["", 'T="T={}"', 'T="Frame {}"'])
+def test_a_mesh_that_is_written_again_is_steps_or_parts_as_declared(read, header):
+    text = HEADER + "".join(f"ZONE {header.format(n)} I=2 J=2 F=POINT\n{SQUARE}" for n in (0, 1))
+    with pytest.raises(AmbiguousError, match="have the same points") as refusal:
+        read(text)
+    steps, parts = (read(text, **choice.settings) for choice in refusal.value.choices)
+    assert (steps.times, len(zones(parts))) == ([0, 1], 2)
 
 
 @pytest.mark.parametrize(
@@ -192,13 +237,14 @@ def test_a_solution_takes_only_the_grid_that_is_its_own(tmp_path):
         simshard.read_run(path.rename(tmp_path / "sol_3.dat"))
 
 
-def test_a_changed_grid_file_changes_the_runs_that_share_it(stages, runs):
+def test_a_grid_file_is_no_run_and_changes_the_runs_that_share_it(stages, runs):
     (runs / "grid.dat").write_text(GRID.format(1))
     (runs / "a.dat").write_text(SOLUTION.format(1))
-    stages.ingest(pattern="a.dat")
+    stages.ingest()
     (runs / "grid.dat").write_text(GRID.format(25))
-    stages.ingest(pattern="a.dat")
-    assert simshard.open_dataset(stages.out)["train"][0]["CoordinateX"].max() == 25
+    stages.ingest()
+    (sample,) = simshard.open_dataset(stages.out)["train"]
+    assert (sample.run, sample["CoordinateX"].max()) == ("a", 25)
 
 
 @pytest.mark.parametrize(

@@ -5,17 +5,19 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from simshard.model.errors import SampleError
 from simshard.sources.formats.tecplot.records import records_of
-from simshard.sources.mirror.folders import listed_folder, readable_start
+from simshard.sources.mirror.folders import is_placeholder, listed_folder, readable_start
 
 _COMMENTS = re.compile(rb"(?:\xef\xbb\xbf|\s|#[^\n]*+)*+")
 _BEFORE_VARIABLES = rb"(?:TITLE|FILETYPE|DATASETAUXDATA\s+[\w.]+)\s*="
-_HEADER = re.compile(rb"(?i)(?:%s[^\0]*?\s)??VARIABLES\s*=" % _BEFORE_VARIABLES)
+_ZONE = rb"ZONE[\s,]+(?:[TIJKNEF]|ZONETYPE|DATAPACKING|NODES)\s*="
+_HEADER = re.compile(rb"(?i)(?:%s[^\0]*?\s)??(?:VARIABLES\s*=|%s)" % (_BEFORE_VARIABLES, _ZONE))
 _HEAD_BYTES, _MAX_HEADER_BYTES = 4096, 1 << 20
 
 
 def is_tecplot(path: Path, head: bytes) -> bool:
-    """Return whether a file that starts with `head` lists `VARIABLES` as Tecplot's do."""
+    """Return whether a file that starts with `head` has Tecplot's `VARIABLES` or a `ZONE`."""
     text = _COMMENTS.sub(b"", head, count=1)
     may_follow = b"\n" not in text or re.match(_BEFORE_VARIABLES, text, re.I)
     if may_follow and len(head) >= _HEAD_BYTES and b"\0" not in head and not _HEADER.match(text):
@@ -46,6 +48,17 @@ def grid_files(path: Path) -> list[Path]:
     fitting = {grid: own for grid, own in words.items() if own - shared <= _words(path)}
     best = [grid for grid, own in fitting.items() if not any(own < o for o in fitting.values())]
     return [] if best[1:] else best
+
+
+def grids_of_runs(files: list[Path]) -> list[Path]:
+    """Return the grid files in a folder, if its `files` are mostly their solutions."""
+    # A campaign may have many files, so only three are opened to tell.
+    named = [file for file in files if file.suffix.lower() in (".dat", ".tec", ".plt")]
+    for file in {*named[:1], *named[len(named) // 2 :][:1], *named[-1:]}:
+        with suppress(OSError, SampleError):
+            if not is_placeholder(file) and file_type(file) == "SOLUTION":
+                return grids_beside(file)
+    return []
 
 
 def grids_beside(path: Path) -> list[Path]:

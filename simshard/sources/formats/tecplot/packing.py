@@ -1,58 +1,71 @@
-"""Checks that a zone which states no packing has its values point by point.
+"""Tells whether a zone that states no packing has its values point by point, or in blocks.
 
-Tecplot's versions differ in their default, so the numbers themselves must show it.
+Tecplot's versions differ in their default, so the lines suggest one and the values must confirm it.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from simshard.model.tree import Array
 
-_HEAD_BYTES = 100_000
-# Scrambled points make a mesh of any real size many times as rough.
-_SMOOTHER, _FAR_ROUGHER = 0.75, 4
+_HEAD_BYTES, _MAX_PAIRS = 100_000, 2000
+# How many times as disordered the values must be in the other packing.
+_MARGIN = 1.3
 
 
-def has_line_for_each_point(text: bytes, points: int, variables: int) -> bool:
-    """Return whether a zone's first lines each have a number for every variable."""
+def line_widths(text: bytes, values: int) -> Array:
+    """Count the numbers in each of a zone's first lines, as far as they hold its `values`."""
     lines = text[:_HEAD_BYTES].splitlines()[: -1 if text[_HEAD_BYTES:] else None]
-    widths = [width for line in lines if (width := len(line.split()))]
-    return not set(widths[:points]) - {variables}
+    widths = np.array([width for line in lines if (width := len(line.split()))], int)
+    return widths[np.cumsum(widths) <= values]
 
 
-def fits_blocks_better(
-    rows: Array, judged: Sequence[int], shape: Sequence[int], cells: Array | None
-) -> bool:
-    """Return whether values that lie in rows of a point's length may be blocks all the same.
+def starts_lines(widths: Array, length: int) -> bool:
+    """Return whether each group of `length` values starts a line."""
+    return bool(np.isin(np.arange(length, widths.sum() + 1, length), np.cumsum(widths)).all())
 
-    They may if the variables `judged` then change less between neighbours or, in a mesh too small
-    for that to tell, take fewer values. Neighbours are the points of `cells`, counted from 1, or
-    else those of a grid of `shape`, slowest axis first.
+
+def neighbours(shape: Sequence[int], cells: Array | None) -> Array:
+    """Return some pairs of neighbouring points, in these cells or else in a grid of `shape`."""
+    if cells is not None:
+        some = cells[:: len(cells) // _MAX_PAIRS + 1].clip(1, shape[0]) - 1
+        return np.array([some.ravel(), np.roll(some, 1, axis=1).ravel()])
+    count, pairs = math.prod(shape), []
+    first = np.linspace(0, count - 1, min(count, _MAX_PAIRS)).astype(int)
+    for axis, size in enumerate(shape):
+        stride = math.prod(shape[:axis])
+        inner = first[first // stride % size < size - 1]
+        pairs.append([inner, inner + stride])
+    return np.concatenate(pairs, axis=1)
+
+
+def evident_packing(widths: Array, rows: Array, pairs: Array, axes: Sequence[int]) -> str | None:
+    """Return "point" or "block" if the file leaves no doubt.
+
+    `rows` are its values taken as points, and `axes` the columns that hold coordinates.
     """
+    fits_points, fits_blocks = (starts_lines(widths, length) for length in rows.shape[::-1])
+    # A writer breaks a line early only where a point or a variable ends.
+    if fits_points != fits_blocks and len(set(widths[:-1])) > 1:
+        return "point" if fits_points else "block"
+    by_point = _disorder(rows.T, pairs, axes)
+    by_block = _disorder(rows.reshape(rows.shape[::-1]), pairs, axes)
+    if fits_points and widths.max(initial=0) > 1:
+        return "point" if by_block > _MARGIN * by_point else None
+    return "block" if by_point > _MARGIN * by_block else None
 
-    def roughness(columns: Array) -> float:
-        total = 0.0
-        for column in columns:
-            scaled = column / (np.ptp(column) or 1)
-            if cells is None:
-                steps = [np.diff(scaled.reshape(shape), axis=n) for n in range(len(shape))]
-            else:
-                corners = scaled.take(cells - 1, mode="clip")
-                steps = [corners - np.roll(corners, 1, axis=1)]
-            total += sum(np.square(step).sum() for step in steps)
-        return total
 
-    def irregularity(columns: Array) -> tuple[int, int]:
-        coincident = len(rows) - np.unique(columns, axis=1).shape[1]
-        return coincident, sum(np.unique(column).size for column in columns)
-
-    by_block, by_point = (
-        np.nan_to_num(columns[list(judged)], posinf=0, neginf=0)
-        for columns in (rows.reshape(rows.shape[::-1]), rows.T)
-    )
-    as_blocks, as_points = roughness(by_block), roughness(by_point)
-    if as_blocks > _FAR_ROUGHER * as_points > 0:
-        return False
-    block, point = irregularity(by_block), irregularity(by_point)
-    return block < point or (block[0] == point[0] and as_blocks < _SMOOTHER * as_points)
+def _disorder(columns: Array, pairs: Array, axes: Sequence[int]) -> float:
+    """Measure what the wrong packing does: values jump, and points coincide or leave their grid."""
+    values = columns[:, pairs]
+    ordered = np.sort(values, axis=None)
+    # Ranks, since the variables' scales differ.
+    ranks = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")
+    jumps = np.abs(ranks[:, 0] - ranks[:, 1]).sum()
+    if not axes:
+        return float(jumps)
+    points = columns[np.ix_(axes, np.unique(pairs))]
+    distinct = sum(np.unique(column).size for column in points)
+    return float(jumps * distinct / np.unique(points, axis=1).shape[1] ** 2)

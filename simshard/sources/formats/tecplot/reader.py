@@ -20,10 +20,10 @@ from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample
 from simshard.sources.formats.references import record_link
 from simshard.sources.formats.tecplot.coordinates import coordinates_among, names_a_coordinate
 from simshard.sources.formats.tecplot.files import file_type, grid_files, grids_beside
-from simshard.sources.formats.tecplot.records import records_of
+from simshard.sources.formats.tecplot.records import first_width, records_of
 from simshard.sources.formats.tecplot.times import steps_of
 from simshard.sources.formats.tecplot.zone import Zone
-from simshard.sources.formats.text_numbers import check_last_number, float_or_none
+from simshard.sources.formats.text_numbers import float_or_none
 
 _UNREAD = ("TEXT", "GEOMETRY", "CUSTOMLABELS", "VARAUXDATA")
 
@@ -77,21 +77,24 @@ class _TecplotFile:
         records = records_of(path)
         names = next((record.words() for record in records if record.keyword == "VARIABLES"), [])
         headers = [record for record in records if record.keyword == "ZONE"]
+        if headers and not names:  # Tecplot calls them so
+            names = [f"V{n + 1}" for n in range(first_width(path, headers[0]))]
         if not (names and headers):
-            raise SampleError(f"{path.name} has no {'ZONE or numbers' if names else 'VARIABLES'}")
+            raise SampleError(f"{path.name} has no ZONE or numbers")
         if any(record.keyword == "VARIABLES" and record.words() != names for record in records):
             raise SampleError(f"{path.name} lists other VARIABLES for its later zones")
         if not grid and not names_a_coordinate(names) and file_type(path) == "SOLUTION":
             raise _without_grid(path)
         if unread := [key for key in _UNREAD if any(record.keyword == key for record in records)]:
             notes.append(f"Not carried from Tecplot: its {listed(unread)}.")
-        check_last_number(path)
         self.title = next((" ".join(r.words()) for r in records if r.keyword == "TITLE"), "")
         shared = [r.settings(auxiliary=True) for r in records if r.keyword == "DATASETAUXDATA"]
         self.constants = _as_values({name: text for own in shared for name, text in own.items()})
         self.zones: list[Zone] = []
         for header in headers:
             self.zones.append(Zone(path, header, self.zones, len(names), has_cells=not grid))
+        if any(zone.has_neighbours for zone in self.zones):
+            notes.append("Not carried from Tecplot: which faces are neighbours.")
         self._grid = grid
         # A solution on a moving mesh has points of its own.
         has_points = not grid or names_a_coordinate(names)
@@ -118,6 +121,8 @@ class _TecplotFile:
         """Return whether two zones of one size have the same points."""
         if self._grid:
             return (other.index - one.index) % len(self._grid.zones) == 0
+        if one.is_empty or other.is_empty:
+            return False
         first, second = self._values(one)[0], self._values(other)[0]
         return all(np.array_equal(first.get(n, ()), second.get(n, ())) for n in self._axes.values())
 
@@ -126,6 +131,8 @@ class _TecplotFile:
         meshes = []
         values: Fields = {}
         for number, zone in enumerate(zones, 1):
+            if zone.is_empty and not all(other.is_empty for other in zones):
+                continue  # such as a rank that has no part of a slice
             meshes.append(mesh := self._mesh(zone, zones))
             if len(zones) > 1:
                 mesh.name = self._name(zone, zones, number)

@@ -15,12 +15,16 @@ _KEYWORD = re.compile(
     rb"(?i)(?:\xef\xbb\xbf)?\s*"
     rb"(TITLE|FILETYPE|VARIABLES|ZONE|TEXT|GEOMETRY|CUSTOMLABELS|DATASETAUXDATA|VARAUXDATA)\b"
 )
-_NUMBERS = re.compile(rb"(?i)[\s,]*(?:[-+.0-9*]|nan|inf|$)")
+_NUMBERS = re.compile(rb"(?i)[\s,]*(?:[-+.0-9*]|(?:nan|inf(?:inity)?)(?![a-z_])|$)")
 _QUOTED = r'"(?:[^"\\]|\\.)*"' + r"|'[^']*'"
 # A record that begins on the line of the one before it.
-_NEXT = re.compile(rf"(?i){_QUOTED}|\b((?:VARIABLES|FILETYPE)(?=\s*=)|ZONE(?=[\s,]+\w+\s*=))")
-_SETTING = re.compile(rf"(AUXDATA\s+)?([\w.]+)\s*=\s*({_QUOTED}|\([^)]*\)|\[[^]]*\]|[^\s,]+)", re.I)
-_REMARK = re.compile(rf"({_QUOTED})|(?<=\s)#\s.*")
+_NEXT = re.compile(
+    rf"(?i){_QUOTED}|\b((?:VARIABLES|FILETYPE)(?=\s*=)|(?:ZONE|DATASETAUXDATA)(?=[\s,]+[\w.]+\s*=))"
+)
+# In columns of a fixed width, a count may touch the next name, as in `I=  40J=  30`.
+_VALUE = rf"{_QUOTED}|\([^)]*\)|\[[^]]*\]|\d+(?=[A-Z]+\s*=)|[^\s,]+"
+_SETTING = re.compile(rf"(AUXDATA\s+)?([\w.]+)\s*=\s*(?:,\s*(?=\d))?({_VALUE})", re.I)
+_REMARK = re.compile(rf"({_QUOTED})|(?<=\s)#\s.*|(?<![^\s=])\\(?=\s*$)")
 _TAIL_BYTES = 4096
 _MAX_REPEATED_BYTES = 64 << 20
 _REPEATED = re.compile(rb"(?<!\S)([0-9]+)\*(\S+)")
@@ -92,18 +96,17 @@ def _starts_a_zone(records: list[TecplotRecord]) -> bool:
 
 
 def _text(line: bytes) -> str:
-    """Return a line of a header without the comment at its end."""
+    """Return a line of a header without the comment, or the backslash, at its end."""
     return _REMARK.sub(lambda found: found[1] or "", line.decode(errors="replace"))
 
 
 def _records_in(keyword: str, text: str) -> list[TecplotRecord]:
     """Return the record that begins a line, and any that follow it there."""
-    if found := next((match for match in _NEXT.finditer(text) if match[1]), None):
-        return [
-            TecplotRecord(keyword.upper(), text[: found.start()]),
-            *_records_in(found[1], text[found.end() :]),
-        ]
-    return [TecplotRecord(keyword.upper(), text)]
+    records, start = [], 0
+    for found in (match for match in _NEXT.finditer(text) if match[1]):
+        records.append(TecplotRecord(keyword.upper(), text[start : found.start()]))
+        keyword, start = found[1], found.end()
+    return [*records, TecplotRecord(keyword.upper(), text[start:])]
 
 
 def text_of(path: Path, zone: TecplotRecord) -> bytes:
@@ -111,6 +114,12 @@ def text_of(path: Path, zone: TecplotRecord) -> bytes:
     with path.open("rb") as file:
         parts = [(file.seek(span.start), file.read(len(span)))[1] for span in zone.data]
     return re.sub(rb"#[^\n]*", b"", b"".join(parts)).replace(b",", b" ")
+
+
+def first_width(path: Path, zone: TecplotRecord) -> int:
+    """Count the numbers in a zone's first line."""
+    head = replace(zone, data=[span[:_TAIL_BYTES] for span in zone.data[:1]])
+    return len(text_of(path, head).partition(b"\n")[0].split())
 
 
 def last_width(path: Path, zone: TecplotRecord, lines: int) -> int:

@@ -30,7 +30,8 @@ _TIMES = [
 _COUNTS = [
     re.compile(rf"(?<![a-z])(?:(?:time[ _]?)?step|iter(?:ation)?)[-\s=:_#]*{_NUMBER}{_END}", re.I)
 ]
-_BARE = [re.compile(rf"^{_NUMBER}$", re.I)]
+# These may be times, or temperatures, cases and blocks.
+_DOUBTFUL = [re.compile(rf"^(?:T\s*=|frame)?\s*{_NUMBER}$", re.I)]
 
 
 class _TitleTime(NamedTuple):
@@ -83,18 +84,24 @@ def _set_times_from_titles(zones: list[Zone], title: str, coincide: Coincide) ->
 
 def _declared_times(zones: list[Zone], coincide: Coincide) -> dict[Zone, _TitleTime]:
     """Return times for zones on one mesh that only a bare number, or nothing, tells apart."""
-    declared, numbers = declared_series(), _in_titles(zones, _BARE)
+    declared, numbers = declared_series(), _in_titles(zones, _DOUBTFUL)
     are_numbered = len({own.time for own in numbers.values()}) > 1 and len(numbers) == len(zones)
     are_counted = declared.kind == "numbered" and len({unnumbered(z.name) for z in zones}) == 1
+    # Lines often share their points, but a mesh that is written again is rarely meant as a part.
+    are_repeated = zones[0].dimension > 1 and len({zone.name for zone in zones}) == 1
+    are_counted |= are_repeated
     has_one_size = zones[1:] and len({zone.size for zone in zones}) == 1
     if not (has_one_size and (are_numbered or are_counted) and coincide(*zones[:2])):
         return {}
     if not declared.kind:
+        titles = f"numbers for titles: {listed((zone.name for zone in zones), 4)}"
         raise AmbiguousError(
-            f"The zones of {zones[0].path.name} have the same points, and numbers for titles: "
-            f"{listed((zone.name for zone in zones), 4)}.",
+            f"The zones of {zones[0].path.name} have the same points, and "
+            f"{titles if are_numbered else 'no times'}.",
             [
-                declared.choice("time", "time steps, at those numbers"),
+                declared.choice("time", "time steps, at those numbers")
+                if are_numbered
+                else declared.choice("numbered", "time steps, numbered from 0"),
                 declared.choice("parts", "zones of one step"),
             ],
         )

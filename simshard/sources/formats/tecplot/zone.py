@@ -8,14 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from simshard.model.errors import SampleError
-from simshard.model.meshes.cells import POLYHEDRA, CellBlock, Cells
-from simshard.model.meshes.ragged import Ragged
+from simshard.model.errors import AmbiguousError, Choice, SampleError
+from simshard.model.meshes.cells import POLYGONS, POLYHEDRA, CellBlock, Cells
 from simshard.model.meshes.shapes import grid_cells, narrowed, right_handed
 from simshard.model.tree import Array, nodes_per_element
-from simshard.sources.formats.tecplot.packing import fits_blocks_better, has_line_for_each_point
+from simshard.sources.formats.declared import declared_series
+from simshard.sources.formats.tecplot.faces import polygons_of, polyhedra_of
+from simshard.sources.formats.tecplot.packing import (
+    evident_packing,
+    line_widths,
+    neighbours,
+    starts_lines,
+)
 from simshard.sources.formats.tecplot.records import TecplotRecord, last_width, numbers_in, text_of
-from simshard.sources.formats.text_numbers import float_or_none, from_fortran
+from simshard.sources.formats.text_numbers import check_last_number, float_or_none, from_fortran
 
 _ELEMENTS = {
     "LINESEG": "BAR_2",
@@ -23,9 +29,10 @@ _ELEMENTS = {
     "QUADRILATERAL": "QUAD_4",
     "TETRAHEDRON": "TETRA_4",
     "BRICK": "HEXA_8",
+    "POLYGON": POLYGONS,
     "POLYHEDRON": POLYHEDRA,
 }
-_DIMENSIONS = {"BAR_2": 1, "TRI_3": 2, "QUAD_4": 2}
+_DIMENSIONS = {"BAR_2": 1, "TRI_3": 2, "QUAD_4": 2, POLYGONS: 2}
 # Without `ET`, by the points in a line of the connectivity. Four are a quadrilateral.
 _BY_WIDTH = {2: "BAR_2", 3: "TRI_3", 8: "HEXA_8"}
 _DTYPES = {
@@ -36,8 +43,8 @@ _DTYPES = {
     "BYTE": "u1",
     "BIT": "u1",
 }
-# Each puts other numbers among a zone's values, or gives its columns another meaning.
-_UNREAD = ("NV", "FACENEIGHBORCONNECTIONS", "NUMCONNECTEDBOUNDARYFACES")
+# Which faces touch which, also in other zones. Those numbers follow a zone's cells.
+_NEIGHBOURS = ("FACENEIGHBORCONNECTIONS", "NUMCONNECTEDBOUNDARYFACES")
 # Eight significant digits, or an exponent of 38 or more.
 _BEYOND_SINGLE = re.compile(
     rb"[1-9](?:\.?[0-9]){7}|[-+eEdD]0?(?:3[89]|[4-9][0-9]|[1-9][0-9]{2})\b(?!\.)"
@@ -75,8 +82,13 @@ class Zone:
         # Tecplot itself writes -2 for a strand that it is to assign.
         is_assigned = not settings.get("STRANDID", "-").startswith("-")
         self.strand = self._number("STRANDID") if is_assigned else None
-        for key in (key for key in _UNREAD if settings.get(key, "0") != "0"):
-            raise self.error(f"has {key}, which is not read")
+        if self._number("NV"):
+            raise self.error("has NV, which is not read")
+        self.has_neighbours = any(map(self._number, _NEIGHBOURS))
+        self.is_empty = not record.data and "0" in map(settings.get, ("N", "NODES", "I"))
+        stated = re.search("POINT|BLOCK", settings.get("DATAPACKING") or settings.get("F", ""))
+        self._packing = stated[0].lower() if stated else None
+        self._declared_packing = declared_series().packing
         self.on_cells = _cell_centred(settings.get("VARLOCATION", ""), num_variables)
         # By variable, the zone that has its values. `D` is the older spelling.
         shares = re.findall(r"\[([^]]*)\](?:\s*=\s*(\d+))?", settings.get("VARSHARELIST", ""))
@@ -94,6 +106,8 @@ class Zone:
         passive = _indices(settings.get("PASSIVEVARLIST", ""), num_variables)
         self._own = [n for n in range(num_variables) if n not in passive and n not in self.shared]
         types = re.findall(r"(?:(\d{1,4})\*)?([A-Z]+)", settings.get("DT", ""))
+        if unknown := {name for _, name in types} - _DTYPES.keys():
+            raise self.error(f"has the DT {min(unknown)}, which is no type of Tecplot's")
         self._dtypes = [_DTYPES[name] for count, name in types for _ in range(int(count or 1))]
         self._element = self._element_type(earlier)
         # Its points and cells, or its points along each axis. A size that is not stated is 0.
@@ -116,16 +130,19 @@ class Zone:
 
     def _number(self, *keys: str) -> int:
         for key in filter(self._settings.__contains__, keys):
-            if not re.fullmatch(r"\+?[0-9]{1,18}", text := self._settings[key]):
+            text = self._settings[key]
+            count = float_or_none(text)
+            if count is None or not (count.is_integer() and 0 <= count < 1e15):
                 raise self.error(f"has {key}={text[:30]}, which is no count")
-            return int(text)
+            return int(count)
         return 0
 
     def _element_type(self, earlier: list["Zone"]) -> str | None:
         """Return the type of its cells, or None if it is ordered."""
         settings = self._settings
-        if kind := (settings.get("ZONETYPE") or settings.get("ET", "")).removeprefix("FE"):
-            found = [own for name, own in _ELEMENTS.items() if name.startswith(kind)]
+        in_format = "" if self._packing else settings.get("F", "").partition("FE")[2]
+        if kind := (settings.get("ZONETYPE") or settings.get("ET", in_format)).removeprefix("FE"):
+            found = [own for name, own in _ELEMENTS.items() if kind.startswith(name[: len(kind)])]
             if len(found) != 1 and kind != "ORDERED":
                 raise self.error(f"is of the type FE{kind}, which is not read")
             return next(iter(found), None)
@@ -163,8 +180,9 @@ class Zone:
         """Read the numbers that follow the header. `coordinates` are the variables of its axes."""
         text = text_of(self.path, self.record)
         at_most = sum(self._counts(0)) * (len(self._own) + 8) + self._connectivity_size(0)
+        is_bounded = all(self.size) and not self.has_neighbours
         try:
-            numbers = numbers_in(text, at_most if all(self.size) else math.inf, self.path)
+            numbers = numbers_in(text, at_most if is_bounded else math.inf, self.path)
         except SampleError:
             raise
         except ValueError as error:
@@ -173,14 +191,18 @@ class Zone:
         if not points and (numbers.size or self._own):
             raise self.error("has no points" if numbers.size == 0 else "does not count its points")
         sizes = [cells if n in self.on_cells else points for n in self._own]
-        if numbers.size != (expected := sum(sizes) + self._connectivity_size(cells)):
+        expected = sum(sizes) + self._connectivity_size(cells)
+        if numbers.size != expected and not (self.has_neighbours and numbers.size > expected):
             raise self.error(f"has {numbers.size:,} numbers, and should have {expected:,}")
-        values, connectivity = np.split(numbers, [sum(sizes)])
+        values, connectivity = np.split(numbers[:expected], [sum(sizes)])
         with np.errstate(invalid="ignore"):
             indices = connectivity.astype(np.int64)
         if (indices != connectivity).any():
             raise self.error("has fractions where its cells should name their points")
-        if self._is_by_point(text, values, indices, coordinates):
+        # An index is whole if another digit would put it out of range.
+        if text[-1:].strip() and not (indices.size and indices[-1] * 10 > max(points, cells)):
+            check_last_number(self.path)
+        if self._packing_of(text, values, indices, coordinates) == "point":
             columns = list(values.reshape(points, len(sizes)).T)
         else:
             columns = np.split(values, np.cumsum(sizes)[:-1]) if sizes else []
@@ -210,32 +232,45 @@ class Zone:
             return 0
         if self._element == POLYHEDRA:
             return 3 * self._number("FACES") + self._number("TOTALNUMFACENODES")
+        if self._element == POLYGONS:
+            return 4 * self._number("FACES")
         return cells * (nodes_per_element(self._element) or 0)
 
-    def _is_by_point(
+    def _packing_of(
         self, text: bytes, values: Array, indices: Array, coordinates: Collection[int]
-    ) -> bool:
-        if packing := self._settings.get("DATAPACKING") or self._settings.get("F"):
-            if packing.endswith("POINT") and self.on_cells & set(self._own):
-                raise self.error("is packed by point, which cell-centred values cannot be")
-            return packing.endswith("POINT")
-        if self.on_cells or self._element == POLYHEDRA or (count := len(self._own)) < 2:
-            return False
-        rows = values.reshape(-1, count)
-        is_clear = has_line_for_each_point(text, len(rows), count)
-        if is_clear and self.size[0]:  # blocks cannot do without their size
-            judged = [column for column, n in enumerate(self._own) if n in coordinates]
-            shape = [len(rows)] if self._element else self.size[::-1]
-            width = self._connectivity_size(1)
-            cells = indices.reshape(-1, width) if indices.size else None
-            is_clear = not fits_blocks_better(rows, judged or range(count), shape, cells)
-        if not is_clear:
+    ) -> str:
+        """Return "point" or "block": as it is stated, as it must be, or as it is declared."""
+        count, on_cells = len(self._own), self.on_cells & set(self._own)
+        if self._packing == "point" and on_cells:
+            raise self.error("is packed by point, which cell-centred values cannot be")
+        if self._packing or on_cells or self._element in (POLYGONS, POLYHEDRA) or count < 2:
+            return self._packing or "block"
+        rows, widths = values.reshape(-1, count), line_widths(text, values.size)
+        if not self.size[0] or len(rows) < 2:  # blocks cannot do without their size
+            is_wrapped = len(set(widths)) > 1 and starts_lines(widths, count)
+            if (
+                self.size[0]
+                or self._declared_packing == "point"
+                or is_wrapped
+                or set(widths) <= {count}
+            ):
+                return "point"
             raise self.error(
-                "does not say how its values are ordered. Give it a DATAPACKING of POINT or BLOCK"
-                if self.size[0]
-                else f"has lines that do not hold one number for each of its {count} variables"
+                f"has lines that do not hold one number for each of its {count} variables. If a "
+                "point takes several lines, set tecplot_packing: point"
             )
-        return True
+        cells = indices.reshape(-1, self._connectivity_size(1)) if indices.size else None
+        pairs = neighbours([len(rows)] if self._element else self.size, cells)
+        axes = [column for column, n in enumerate(self._own) if n in coordinates]
+        if packing := self._declared_packing or evident_packing(widths, rows, pairs, axes):
+            return packing
+        raise AmbiguousError(
+            f"{self.error('has no DATAPACKING')}, and its values do not show how they are ordered.",
+            [
+                Choice("all variables of one point, then the next", {"tecplot_packing": "point"}),
+                Choice("one variable at all points, then the next", {"tecplot_packing": "block"}),
+            ],
+        )
 
     def cells(self, connectivity: Array, points: Array) -> Cells:
         """Return its cells, given its own connectivity or the one that it shares."""
@@ -244,19 +279,14 @@ class Zone:
             raise self.error("shares its points or cells with a zone of another size")
         if not self._element:
             return grid_cells(shape, points)
-        if self._element != POLYHEDRA:
-            nodes = connectivity.reshape(-1, nodes_per_element(self._element) or 1) - 1
-            block = CellBlock(self._element, np.arange(len(nodes)), nodes)
-            return Cells([right_handed(block, points)])
-        # Each face's size and points, then the cells on its left, and those that it faces.
-        count, faces = self.size[1], self._number("FACES")
-        sizes, nodes, sides = np.split(connectivity, [faces, len(connectivity) - 2 * faces])
-        signed = np.concatenate([np.arange(1, faces + 1), -np.arange(1, faces + 1)])[sides > 0]
-        owners = sides[sides > 0] - 1
-        if sizes.sum() != nodes.size or not owners.max(initial=-1) + 1 == count <= faces:
-            raise self.error("has faces that do not fit its points and cells")
-        rows = Ragged.of(narrowed(signed[np.argsort(owners, kind="stable")]), np.bincount(owners))
-        return Cells([CellBlock(POLYHEDRA, np.arange(count), rows)], Ragged.of(nodes - 1, sizes))
+        if self._element in (POLYGONS, POLYHEDRA):
+            cells_of = polygons_of if self._element == POLYGONS else polyhedra_of
+            if (cells := cells_of(connectivity, self._number("FACES"), self.size[1])) is None:
+                raise self.error("has faces that do not fit its points and cells")
+            return cells
+        nodes = connectivity.reshape(-1, nodes_per_element(self._element) or 1) - 1
+        block = CellBlock(self._element, np.arange(len(nodes)), nodes)
+        return Cells([right_handed(block, points)])
 
 
 def _cell_centred(locations: str, count: int) -> set[int]:
