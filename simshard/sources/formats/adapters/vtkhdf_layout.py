@@ -89,9 +89,9 @@ class _Layout:
                 ids = f"{at}NumberOfConnectivityIds"
                 check(f"{at}Connectivity", ids, "ConnectivityIdOffsets", column)
                 cells += check(f"{at}Types", f"{at}NumberOfCells", "CellOffsets", column)
-        for name, (counts, offsets) in _POLYHEDRA.items():
-            if counts in group:
-                check(name, counts, offsets)
+        for name, (numbers, offsets) in _POLYHEDRA.items():
+            if numbers in group:
+                check(name, numbers, offsets)
         for holder, (starts, counts) in (("PointData", points), ("CellData", cells)):
             for name, array in self._arrays(holder):
                 own = self._by_step(offsets := f"{holder}Offsets/{name}")

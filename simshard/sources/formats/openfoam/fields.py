@@ -129,4 +129,4 @@ def _values(items: Any, count: int, width: int, where: str, dtype: np.dtype[Any]
         raise SampleError(
             f"{where} has {len(np.atleast_1d(values)):,} values, and its mesh {count:,}"
         )
-    return np.require(values.reshape(shape), requirements="CW")
+    return np.require(values.reshape(shape), requirements=["C", "W"])
