@@ -111,7 +111,7 @@ def plan_points(
             raise UsageError(
                 f'points= takes {where}, and "{name}" has no value for each of those. {_ADVICE}'
             )
-    dropped = {path: own for path in fields if (own := found[path]) and path not in places}
+    dropped = {path: at for path in fields if (at := found[path]) and path not in places}
     lower = {own for own in dropped.values() if own.location in LOWER_LOCATIONS}
     _check_namesakes([path for path, own in dropped.items() if own not in lower], places, readers)
     results = (path for path in fields if not is_numbering(path))

@@ -134,8 +134,8 @@ class Geometry:
     ) -> list[list[Array]]:
         """Return the result for each step of each item. An item that lacks the zone has none."""
         (path, *_) = coordinates_of(place.zone, self.specs.types)
-        arguments = _at_location, place.location, work, *more
-        return [self._items.from_mesh(n, path, *arguments, moves=moves) for n in numbers]
+        given = place.location, work, *more
+        return [self._items.from_mesh(n, path, _at_location, *given, moves=moves) for n in numbers]
 
     def _collated(self, found: list[list[Array]], like: Array, name: str) -> tuple[Array, Array]:
         try:

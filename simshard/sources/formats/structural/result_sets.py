@@ -121,7 +121,7 @@ def _tree(
     tree = tree_of(filled, {name: _with_nan(value) for name, value in values.items()}, time)
     gaps.drop_lacking(step, tree)
     for node in base[2] if (base := child(tree, GLOBAL)) else ():
-        if _has_only_gaps(values.get(node[0])):
+        if node[0] in values and _has_only_gaps(values[node[0]]):
             node[2] += descriptors(_GAPS)
         if node[0] in labels and not np.ma.is_masked(labels[node[0]]):
             node[2] += descriptors({STEP_ORIGIN: _origin_of(node[0], own.analysis)})
@@ -192,7 +192,7 @@ class _Gaps:
                 holder[2] = kept
 
 
-def _has_only_gaps(value: Array | None) -> bool:
+def _has_only_gaps(value: Array) -> bool:
     """Return whether an array has masked values, and no NaN that the solver wrote."""
     return np.ma.is_masked(value) and not np.isnan(np.ma.filled(value, 0)).any()
 
