@@ -16,6 +16,8 @@ _STEPS = 20
 _PAIRS_AT_ONCE = 1 << 13
 # No point of a cell is farther from its linear image than this many times its farthest node.
 _OVERSHOOT = 3
+# Nor is one farther than this from the hull of the cell's points at every quarter of each axis.
+_BETWEEN_QUARTERS = 0.35
 
 
 class LocatedInQuadratic(NamedTuple):
@@ -27,10 +29,16 @@ class LocatedInQuadratic(NamedTuple):
     nearest_points: Array
     block: CellBlock  # with its points counted from 1
 
+    @property
+    def _parents(self) -> list[list[int]]:
+        return reference_cell(self.block.element).parents
+
     def interpolated(self, field: Node) -> Array:
         """Return a point field at the grid's points."""
-        values = field[1]
-        if child(field, UNDEFINED):
+        values, is_middle = field[1], [len(own) > 1 for own in self._parents]
+        if np.isnan(values).any() and (
+            child(field, UNDEFINED) or np.isnan(values[self.block.values[:, is_middle] - 1]).all()
+        ):
             values = self._with_middles(values)
         rows = self.weights @ values.reshape(len(values), -1)
         return np.asarray(rows).reshape(-1, *values.shape[1:])
@@ -42,7 +50,7 @@ class LocatedInQuadratic(NamedTuple):
     def _with_middles(self, values: Array) -> Array:
         """Give undefined nodes the mean of their corners. Ansys has stresses only at those."""
         values, nodes = values.copy(), self.block.values - 1
-        for own, parents in zip(nodes.T, reference_cell(self.block.element).parents, strict=True):
+        for own, parents in zip(nodes.T, self._parents, strict=True):
             if len(parents) > 1:
                 means = values[nodes[:, parents]].mean(axis=1)
                 values[own] = np.where(np.isnan(values[own]), means, values[own])
@@ -76,30 +84,47 @@ def _hits(
     cell: ReferenceCell, chunk: CellBlock, points: Array, lines: dict[int, Array]
 ) -> Iterator[tuple[Array, Array, Array]]:
     """Yield grid points that lie in these cells, with their cells and their positions in those."""
-    nodes = points[:, chunk.values.T]  # by axis, node and cell
-    corners = sum(len(own) == 1 for own in cell.parents)
-    bulges = nodes - np.stack([nodes[:, own].mean(axis=1) for own in cell.parents], axis=1)
-    reach = _OVERSHOOT * abs(bulges).max(axis=1)
-    low, high = nodes[:, :corners].min(axis=1) - reach, nodes[:, :corners].max(axis=1) + reach
+    nodes = points.take(chunk.values.T, axis=1)  # by axis, node and cell
+    reach = _OVERSHOOT * _bulges(cell, nodes)
+    _, sizes = grid_ranges((nodes.min(axis=1) - reach).T, (nodes.max(axis=1) + reach).T, lines)
+    if not (crossed := np.flatnonzero(sizes.all(axis=1))).size:
+        return
+    nodes, ids = nodes.take(crossed, axis=2), chunk.ids[crossed]
     # From the cell's middle, so that a small cell far from the origin keeps its digits.
     middles = cell.weights(cell.middle)[:, 0] @ nodes
     nodes -= middles[:, None]
+    low, high = middles + _least(cell, nodes), middles - _least(cell, -nodes)
+    firsts, sizes = grid_ranges(low.T, high.T, lines)
     # The linear map at the middle rules out most points, and is the first guess for the others.
     inverses = _inverses(np.einsum("in,anc->aic", cell.slopes(cell.middle)[..., 0], nodes))
-    errors = np.einsum("iac,anc->inc", inverses, nodes) - (cell.nodes - cell.middle)[..., None]
-    margins = TOLERANCE + _OVERSHOOT * abs(errors).sum(axis=0).max(axis=0)
-    firsts, sizes = grid_ranges(low.T, high.T, lines)
     sizes[~inverses.any(axis=(0, 1))] = 0
+    inwards = cell.sides[:, 1:]
+    limits = _least(cell, np.tensordot(inwards, np.einsum("iac,anc->inc", inverses, nodes), 1))
     shape = [len(line) for line in lines.values()]
     for which, indices in grid_pairs(firsts, sizes, _PAIRS_AT_ONCE):
         targets = np.array([line[n] for line, n in zip(lines.values(), indices, strict=True)])
-        targets -= middles[:, which]
-        at = cell.middle + np.einsum("iac,ac->ic", inverses[..., which], targets)
-        near = np.flatnonzero(cell.depths(at) >= -margins[which])
-        found, at = _solved(cell, nodes[..., which[near]], targets[:, near], at[:, near])
+        targets -= middles.take(which, axis=1)
+        at = np.einsum("iac,ac->ic", inverses.take(which, axis=2), targets)
+        near = np.flatnonzero((inwards @ at >= limits.take(which, axis=1) - TOLERANCE).all(axis=0))
+        targets, at = targets.take(near, axis=1), cell.middle + at.take(near, axis=1)
+        found, at = _solved(cell, nodes.take(which[near], axis=2), targets, at)
         if (near := near[found]).size:
             rows = np.ravel_multi_index([index[near] for index in indices], shape, order="F")
-            yield rows, chunk.ids[which[near]], at
+            yield rows, ids[which[near]], at
+
+
+def _bulges(cell: ReferenceCell, values: Array) -> Array:
+    """Return how far any node's value is from its corners' mean, by row and cell."""
+    means = np.stack([values[:, own].mean(axis=1) for own in cell.parents], axis=1)
+    return np.asarray(abs(values - means).max(axis=1))
+
+
+def _least(cell: ReferenceCell, values: Array) -> Array:
+    """Return a bound below the values anywhere in each cell. They are by row, node and cell."""
+    quarters = np.indices([5] * len(cell.nodes)).reshape(len(cell.nodes), -1) / 4
+    weights = cell.weights(quarters[:, cell.depths(quarters) >= 0]).T
+    least = np.array([(weights @ row).min(axis=0) for row in values])
+    return np.asarray(least - _BETWEEN_QUARTERS * _bulges(cell, values))
 
 
 def _solved(cell: ReferenceCell, nodes: Array, targets: Array, at: Array) -> tuple[Array, Array]:
@@ -123,7 +148,7 @@ def _solved(cell: ReferenceCell, nodes: Array, targets: Array, at: Array) -> tup
         is_close = is_still & ~is_exact & (cell.depths(at) >= -TOLERANCE)
         positions[:, left[is_close]], is_solved[left[is_close]] = at[:, is_close], True
         goes_on = np.flatnonzero(~(is_exact | is_still))
-        left, nodes, targets, at = (own[..., goes_on] for own in (left, nodes, targets, at))
+        left, nodes, targets, at = (own.take(goes_on, -1) for own in (left, nodes, targets, at))
     return np.flatnonzero(is_solved), positions[:, is_solved]
 
 

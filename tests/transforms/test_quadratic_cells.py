@@ -83,12 +83,15 @@ def test_a_grid_fills_a_collapsed_quadratic_hexahedron(corners):
     close(resampled["T"][mask], linear(points_in(resampled)[mask]), rtol=1e-6)
 
 
-@pytest.mark.parametrize("element", ["QUAD_8", "TETRA_10", "PYRA_13", "HEXA_27"])
-def test_a_field_that_is_defined_only_at_corners_is_interpolated_between_them(element):
+@pytest.mark.parametrize("says_so", [True, False])
+@pytest.mark.parametrize("element", QUADRATIC)
+def test_a_field_that_is_defined_only_at_corners_is_interpolated_between_them(element, says_so):
     mesh = cell_of(element, lambda points: points)
     mesh.point_fields["T"] = linear(mesh.points)
     mesh.point_fields["T"][CORNERS[element.partition("_")[0]] :] = np.nan
-    mesh.field_remarks["point", "T"] = {"Undefined": "between corners"}
+    if says_so:
+        mesh.point_fields["T"][-1] = linear(mesh.points[-1])
+        mesh.field_remarks["point", "T"] = {"Undefined": "between corners"}
     resampled = grid(sample_of(mesh), [5] * dimension_of(element))
     close(resampled["T"], linear(points_in(resampled)) * resampled["mask"])
 

@@ -68,7 +68,10 @@ class ReferenceCell:
         self.parents = [sorted(map(int, node)) for node in nodes_of(self._shape)[:size]]
         self.nodes = np.array([corners[own].mean(axis=0) for own in self.parents]).T
         self.middle = corners.mean(axis=0)[:, None]
-        self._sides = np.array(_SLANTED_SIDES.get(self._shape, [])).reshape(-1, rank + 1)
+        self._slanted = np.array(_SLANTED_SIDES.get(self._shape, [])).reshape(-1, rank + 1)
+        # For each side, the factors of 1, x, y and z whose sum is positive inside.
+        cube = np.block([[np.zeros((rank, 1)), np.eye(rank)], [np.ones((rank, 1)), -np.eye(rank)]])
+        self.sides = np.concatenate([cube, self._slanted])
         powers = [own for own in product(range(3), repeat=rank) if sum(own) <= 2]
         self._powers = np.array([*powers, *_HIGHER_POWERS.get(self._shape, [])][:size])
         self._coefficients = np.linalg.inv(_monomials(self.nodes, self._powers))
@@ -89,15 +92,14 @@ class ReferenceCell:
 
     def depths(self, at: Array) -> Array:
         """Return how far inside each position is, which is negative outside."""
-        slanted = self._sides[:, :1] + self._sides[:, 1:] @ at
-        return np.asarray(np.concatenate([at, 1 - at, slanted]).min(axis=0))
+        return np.asarray((self.sides[:, :1] + self.sides[:, 1:] @ at).min(axis=0))
 
     def clamped(self, at: Array) -> Array:
         """Return the positions, with those that are just outside moved onto the boundary."""
         at = at.clip(0, 1)
         if self._shape == "PYRA":
             return np.asarray(np.minimum(at, at[2]))
-        for is_summed in self._sides[:, 1:] != 0:
+        for is_summed in self._slanted[:, 1:] != 0:
             at[is_summed] /= np.maximum(at[is_summed].sum(axis=0), 1)
         return at
 
@@ -109,7 +111,7 @@ class ReferenceCell:
         if self._shape == "PYRA":
             at[:2] *= at[2]
             return at, weights * at[2] ** 2
-        for axis in range(1, np.count_nonzero(self._sides[:, 1:])):
+        for axis in range(1, np.count_nonzero(self._slanted[:, 1:])):
             room = 1 - at[:axis].sum(axis=0)
             at[axis] *= room
             weights *= room
