@@ -56,6 +56,10 @@ class DistanceOptions(Section):
         default=None, description="Where to measure. By default at the cells if they have fields."
     )
     name: str = Field(default="distance", min_length=1, description="The new field's name.")
+    openings: Literal["close", "keep"] | None = Field(
+        default=None,
+        description="Whether a part with openings is a body with an inside, or a wall with none.",
+    )
 
 
 class GridOptions(Section):

@@ -1,82 +1,180 @@
-"""Finds the parts of a surface that are closed, despite the faults that real STL files have.
+"""Finds the bodies that a surface encloses, despite the faults that real STL files have.
 
-A surface is triangles, or in 2-D lines. Its rim is the sides that an odd number of those share.
-No rule here depends on which way a face points.
+A surface is triangles, or in 2-D lines. A sheet is the faces that are joined two at a side, or
+across a crack. A body is any set of sheets that has an even number of faces at every side, so a fin
+is in none and an inner wall is in two. No rule here depends on which way a face points.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from simshard.model.meshes.measures import scrambled
 from simshard.model.tree import Array
 
-# Of a part's size: the widest crack, and the longest side of a missing triangle.
-_CRACK = 0.01
-# Of an edge's length: how near another edge lies across a crack, and a corner that is the same.
-_ACROSS, _SAME_CORNER = 0.25, 0.1
-_EDGES = [0, 1, 1, 2, 0, 2]
+# The widest crack, of a sheet's size. The largest holes, of the least side of its bounding box.
+_CRACK, _HOLES = 0.01, 0.03
+# Of an edge's length: how near another edge lies across a crack, the same corner, and its twin.
+_ACROSS, _SAME_CORNER, _TWIN = 0.25, 0.1, 1e-3
+# Of an open part's area: with wider openings it is plainly no body.
+_WIDE = 0.15
+_PAIRS_AT_ONCE = 1 << 17
 
 
-class ClosedParts(NamedTuple):
-    """The faces of a surface's closed parts."""
+class Bodies(NamedTuple):
+    """The faces of some bodies, and the lids of their openings."""
 
-    faces: Array  # the points of each
-    parts: Array  # for each, a number that the faces of one part share
-    have_cracks: bool
-
-
-def closed_parts(points: Array, faces: Array) -> ClosedParts:
-    """Return the connected parts that have no opening. Equal points must be one already."""
-    faces, rim = _without_repeats(faces, len(points))
-    if rim.size:
-        faces, rim = _without_repeats(_welded(points, faces, rim)[faces], len(points))
-    parts, openings = _groups(faces, len(points)), rim
-    if rim.size and faces.shape[1] == 3:
-        parts, openings = _across_cracks(points, faces, parts, rim)
-    is_closed = ~np.isin(parts, parts[openings])
-    faces = faces[is_closed[faces[:, 0]]]
-    return ClosedParts(faces, parts[faces[:, 0]], bool(is_closed[rim].any()))
+    corners: Array  # by face, corner and axis
+    # Each bit is one set of bodies, picked at random, and says whether the face bounds it.
+    labels: Array
+    turns: Array  # 1 or -1 to make the faces of a sheet that is closed by itself agree, else 0
+    may_leak: bool
 
 
-def _without_repeats(faces: Array, count: int) -> tuple[Array, Array]:
-    """Return each face that has not collapsed once, and their rim.
+def bodies_of(points: Array, faces: Array, mend: bool, close: bool) -> list[Bodies]:
+    """Return the closed bodies, the parts with narrow openings, and those with wide ones.
 
-    A wall that two bodies both have is left out instead, since once would be an inner wall.
+    Equal points must be one already. `mend` bridges cracks, and `close` closes small holes.
     """
-    faces = np.sort(faces, axis=1)
+    faces, sides, counts = _distinct(faces, len(points))
+    if (counts == 1).any():
+        welded = _welded(points, faces, _ends(faces)[counts[sides] == 1])
+        faces, sides, counts = _distinct(welded[faces], len(points))
+    (sheets, turns), ends = _sheets(sides, counts), _ends(faces)
+    is_crack = np.zeros(len(counts), bool)
+    if mend and faces.shape[1] == 3 and (counts == 1).any():
+        sheets = _across_cracks(points, faces, sheets, counts[sides] == 1, sides, is_crack)
+    turns[np.isin(sheets, sheets[(counts[sides] != 2).any(axis=1)])] = 0
+    rows, columns = _odd(sides, sheets, (counts != 2) & ~is_crack)
+    is_free = np.bincount(sides[rows, columns], minlength=len(counts))[sides[rows, columns]] == 1
+    corners, owners = points[faces], sheets[rows[is_free]]
+    lids = _lids(points, ends[rows, columns][is_free], owners, faces.shape[1] == 2)
+    # Of a flat outline, the least extent but one is its least side.
+    section = np.sort(_extents(corners, sheets, owners))[:, 3 - faces.shape[1] : 2].prod(axis=1)
+    is_open = ~(close & (np.bincount(owners, _areas(lids))[owners] < _HOLES * section))
+    joints = np.column_stack([sides[rows, columns], sheets[rows]])[~is_free]
+    labels = _labels(len(faces), joints, owners[is_open])
+    closed = _with_lids(corners, sheets, lids, owners, labels, turns, is_crack.any())
+
+    # Whatever is left counts by its connected parts.
+    left = np.flatnonzero(labels[sheets] == 0)
+    links = np.column_stack([faces[left], len(points) + sheets[left]])
+    parts = _groups(links, len(points) + len(faces))[faces[left, 0]]
+    rows, columns = _odd(sides[left], parts, ~is_crack)
+    owners, labels = parts[rows], scrambled(np.arange(len(points)))
+    lids = _lids(points, ends[left[rows], columns], owners, faces.shape[1] == 2)
+    whole = np.bincount(parts, _areas(corners[left]), len(points))
+    is_wide = np.bincount(owners, _areas(lids), len(points)) > _WIDE * whole
+    return [
+        closed,
+        *(
+            _with_lids(corners[left], parts, lids, owners, labels * mask, turns[left] * 0, True)
+            for mask in (~is_wide, is_wide)
+        ),
+    ]
+
+
+def _with_lids(
+    corners: Array,
+    parts: Array,
+    lids: Array,
+    owners: Array,
+    labels: Array,
+    turns: Array,
+    leaks: bool,
+) -> Bodies:
+    """Return the faces and lids of the parts that have a label."""
+    own, turns = labels[np.concatenate([parts, owners])], np.pad(turns, (0, len(lids)))
+    leaks = bool(leaks or labels[owners].any())
+    return Bodies(np.concatenate([corners, lids])[own != 0], own[own != 0], turns[own != 0], leaks)
+
+
+def _ends(faces: Array) -> Array:
+    """Return the two points of each side of each face. The end of a line has its point twice."""
+    return faces[:, [[0, 1], [1, 2], [0, 2]] if faces.shape[1] == 3 else [[0, 0], [1, 1]]]
+
+
+def _distinct(faces: Array, count: int) -> tuple[Array, Array, Array]:
+    """Return each face that has not collapsed once, its sides' numbers, and each side's faces."""
+    faces = np.sort(faces, axis=1).astype(np.int64)
     faces = faces[np.diff(faces).all(axis=1)]
     faces = faces[np.lexsort(faces.T)]
-    firsts = np.flatnonzero(np.diff(faces, axis=0, prepend=-1).any(axis=1))
-    faces, twice = faces[firsts], np.flatnonzero(np.diff(firsts, append=len(faces)) % 2 == 0)
-    rim = _rim(faces, count)
-    if twice.size and rim.size:
-        groups, own = _groups(faces[twice], count), _rim(faces[twice], count)
-        gains = np.where(np.isin(_keys(own, count), _keys(rim, count)), 1, -1)
-        is_wall = np.bincount(groups[own[:, 0]], gains, count) > 0
-        faces = np.delete(faces, twice[is_wall[groups[faces[twice, 0]]]], axis=0)
-        rim = _rim(faces, count)
-    return faces, rim
-
-
-def _keys(sides: Array, count: int) -> Array:
-    return np.asarray(sides[:, 0].astype(np.int64) * count + sides[:, -1])
-
-
-def _rim(faces: Array, count: int) -> Array:
-    """Return the rim of faces whose points are in order. The end of a line has its point twice."""
-    columns = _EDGES if faces.shape[1] == 3 else [0, 0, 1, 1]
-    keys, counts = np.unique(_keys(faces[:, columns].reshape(-1, 2), count), return_counts=True)
-    return np.column_stack(np.divmod(keys[counts % 2 == 1], count))
+    faces = faces[np.diff(faces, axis=0, prepend=-1).any(axis=1)]
+    _, sides, counts = np.unique(_ends(faces) @ [count, 1], return_inverse=True, return_counts=True)
+    return faces, sides.reshape(faces.shape), counts
 
 
 def _groups(rows: Array, count: int) -> Array:
     """Return, for each number below `count`, the least one that a chain of rows joins it to."""
-    labels = np.arange(count)
-    while not ((own := labels[rows]) == (least := own.min(axis=1, keepdims=True))).all():
-        np.minimum.at(labels, own.ravel(), np.repeat(least, rows.shape[1]))
+    labels, columns = np.arange(count), np.ascontiguousarray(rows.T)
+    while not ((own := labels[columns]) == (least := own.min(axis=0))).all():
+        np.minimum.at(labels, own.ravel(), np.tile(least, len(own)))
         while not np.array_equal(labels, shorter := labels[labels]):
             labels = shorter
     return labels
+
+
+def _sheets(sides: Array, counts: Array) -> tuple[Array, Array]:
+    """Return each face's sheet, and which way it is turned in that, or 0 if no way fits."""
+    order = np.argsort(sides, axis=None)
+    faces, columns = np.divmod(order[counts[sides.ravel()[order]] == 2], sides.shape[1])
+    # A face's front and back are numbered apart. It goes along its last side backwards.
+    fronts = (2 * faces + (columns == sides.shape[1] - 1)).reshape(-1, 2) ^ [0, 1]
+    front, back = _groups(np.concatenate([fronts, fronts ^ 1]), 2 * len(sides)).reshape(-1, 2).T
+    return front // 2, np.sign(back - front)
+
+
+def _odd(sides: Array, parts: Array, among: Array) -> tuple[Array, Array]:
+    """Return a face and a column for each side, `among` some, that a part has an odd number of."""
+    rows, columns = among[sides].nonzero()
+    keys = parts[rows] * len(among) + sides[rows, columns]
+    _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+    return rows[firsts[counts % 2 == 1]], columns[firsts[counts % 2 == 1]]
+
+
+def _labels(count: int, joints: Array, open_sheets: Array) -> Array:
+    """Return random bits for each sheet. They cancel at each side, and are 0 for an open sheet.
+
+    `joints` has pairs of a side and a sheet. This is Gaussian elimination, modulo 2.
+    """
+    labels, meeting, rows = scrambled(np.arange(count)), {}, dict[int, frozenset[int]]()
+    labels[open_sheets] = 0
+    for side, sheet in joints[labels[joints[:, 1]] != 0].tolist():
+        meeting.setdefault(side, []).append(sheet)
+    for row in dict.fromkeys(map(frozenset, meeting.values())):
+        while row and (last := max(row)) in rows:
+            row ^= rows[last]
+        if row:
+            rows[last] = row
+    for last in sorted(rows):
+        labels[last] ^= np.bitwise_xor.reduce(labels[list(rows[last])])
+    return labels
+
+
+def _lids(points: Array, edges: Array, owners: Array, is_line: bool) -> Array:
+    """Return a face from each edge to the middle of its loop, or of its owner's loose chains."""
+    used, numbers = np.unique(owners[:, None] * len(points) + edges, return_inverse=True)
+    chains = _groups(numbers := numbers.reshape(-1, 2), len(used))
+    is_loose = np.isin(chains, chains[np.bincount(numbers.ravel()) % 2 == 1]) | is_line
+    loops = np.where(is_loose[numbers[:, 0]], len(used) + owners, chains[numbers[:, 0]])
+    sums = np.column_stack([np.bincount(loops, axis) for axis in points[edges].mean(axis=1).T])
+    middles = sums[loops] / np.bincount(loops)[loops, None]
+    return np.concatenate([points[edges[:, int(is_line) :]], middles[:, None]], axis=1)
+
+
+def _areas(corners: Array) -> Array:
+    spans = corners[:, 1:] - corners[:, :1]
+    vectors = np.cross(spans[:, 0], spans[:, 1]) / 2 if corners.shape[1] == 3 else spans[:, 0]
+    return np.asarray(np.linalg.norm(vectors, axis=1))
+
+
+def _extents(corners: Array, sheets: Array, wanted: Array) -> Array:
+    """Return the sides of the bounding box of each wanted sheet, which is named by a face of it."""
+    rows = np.isin(sheets, wanted)
+    low, high = corners[:, 0].copy(), corners[:, 0].copy()
+    np.minimum.at(low, sheets[rows], corners[rows].min(axis=1))
+    np.maximum.at(high, sheets[rows], corners[rows].max(axis=1))
+    return np.asarray(high[wanted] - low[wanted])
 
 
 def _welded(points: Array, faces: Array, rim: Array) -> Array:
@@ -87,62 +185,54 @@ def _welded(points: Array, faces: Array, rim: Array) -> Array:
     reach = np.full(len(points), _CRACK * np.linalg.norm(np.ptp(points, axis=0)))
     np.minimum.at(reach, faces.ravel(), np.repeat(_SAME_CORNER * lengths.min(1), faces.shape[1]))
     ends = np.unique(rim)
-    gaps, others = KDTree(points[ends]).query(points[ends], min(8, len(ends)))
+    gaps, others = KDTree(points[ends]).query(points[ends], np.arange(min(8, len(ends))) + 1)
     is_same = gaps <= np.minimum(reach[ends, None], reach[ends[others]])
     return _groups(ends[np.column_stack([is_same.nonzero()[0], others[is_same]])], len(points))
 
 
-def _across_cracks(points: Array, faces: Array, parts: Array, rim: Array) -> tuple[Array, Array]:
-    """Join the parts that only cracks divide. Return them, and the edges of real openings.
-
-    An edge of a crack has another edge close beside it. Up to three short edges in a row need
-    none: they are the end of a crack, or a missing triangle.
-    """
-    count, lengths = len(points), np.linalg.norm(np.diff(points[rim], axis=1)[:, 0], axis=1)
-    gaps, others = _nearest_edges(points[rim], lengths, _heights(points, faces, rim))
-    whole = np.linalg.norm(np.ptp(points, axis=0))
-    is_crack = gaps < np.minimum(_ACROSS * lengths, _CRACK * whole)
-    links = np.column_stack([rim[is_crack, 0], rim[others[is_crack], 0]])
-    parts = _groups(parts[links], count)[parts]
-    low, high = points.copy(), points.copy()
-    np.minimum.at(low, parts, points)
-    np.maximum.at(high, parts, points)
-    widest = _CRACK * np.linalg.norm((high - low)[parts[rim[:, 0]]], axis=1)
-    is_bare = ~is_crack | (gaps > widest)
-    runs = _groups(rim[is_bare], count)[rim[is_bare, 0]]
-    is_opening = (np.bincount(runs)[runs] > 3) | (lengths > widest)[is_bare]
-    return parts, rim[is_bare][is_opening]
+def _across_cracks(
+    points: Array, faces: Array, sheets: Array, is_rim: Array, sides: Array, is_crack: Array
+) -> Array:
+    """Join the sheets that only cracks divide, and mark the sides along those in `is_crack`."""
+    rows, columns = is_rim.nonzero()
+    edges = points[_ends(faces)[rows, columns]]
+    lengths = np.linalg.norm(edges[:, 1] - edges[:, 0], axis=1)
+    gaps, others = _nearest_edges(edges, lengths, points[faces[rows, (columns + 2) % 3]])
+    is_near = gaps < np.minimum(_ACROSS * lengths, _CRACK * np.linalg.norm(np.ptp(points, axis=0)))
+    sheets = _groups(sheets[np.column_stack([rows, rows[others]])[is_near]], len(faces))[sheets]
+    sizes = np.linalg.norm(_extents(points[faces], sheets, sheets[rows]), axis=1)
+    is_crack[sides[is_rim]] = is_near & (gaps <= _CRACK * sizes)
+    return sheets
 
 
-def _heights(points: Array, triangles: Array, rim: Array) -> Array:
-    """Return the vector from each edge of the rim straight to the third corner of its triangle."""
-    keys = _keys(triangles[:, _EDGES].reshape(-1, 2), len(points))
-    order = np.argsort(keys)
-    rows = order[np.searchsorted(keys[order], _keys(rim, len(points)))]
-    third = triangles[rows // 3].sum(axis=1) - rim.sum(axis=1)
-    along, across = points[rim[:, 1]] - points[rim[:, 0]], points[third] - points[rim[:, 0]]
-    return np.asarray(
-        across - along * (np.vecdot(along, across) / np.vecdot(along, along))[:, None]
-    )
-
-
-def _nearest_edges(edges: Array, lengths: Array, heights: Array) -> tuple[Array, Array]:
+def _nearest_edges(edges: Array, lengths: Array, apexes: Array) -> tuple[Array, Array]:
     """Return how far each edge's middle is from the nearest other edge, and which that is.
 
-    One that lies beyond the edge's own triangle does not count: a narrow ribbon is no crack.
+    One that lies beyond the apex of the edge's triangle does not count: a ribbon is no crack.
     """
     from scipy.spatial import KDTree
 
-    middles = edges.mean(axis=1)
+    middles, along = edges.mean(axis=1), (edges[:, 1] - edges[:, 0]) / lengths[:, None]
+    heights = apexes - middles - along * np.vecdot(along, apexes - middles)[:, None]
+    least, nearest = np.full(len(edges), np.inf), np.arange(len(edges))
     # Of two edges that are close enough to matter, the longer one finds the other.
-    found = KDTree(middles).query_ball_point(middles, (0.5 + _ACROSS) * lengths)
-    one, other = np.repeat(np.arange(len(edges)), list(map(len, found))), np.concatenate(found)
-    one, other = np.concatenate([one, other]), np.concatenate([other, one])
-    along, offsets = edges[other, 1] - edges[other, 0], edges[other, 0] - middles[one]
-    offsets += along * (-np.vecdot(along, offsets) / lengths[other] ** 2).clip(0, 1)[:, None]
-    gaps, height = np.linalg.norm(offsets, axis=1), np.linalg.norm(heights, axis=1)[one]
-    is_beyond = np.vecdot(offsets, heights[one]) > 0.9 * height * np.maximum(gaps, height)
-    gaps[is_beyond | (one == other)] = np.inf
-    order = np.lexsort([gaps, one])
-    best = order[np.diff(one[order], prepend=-1) != 0]
-    return gaps[best], other[best]
+    tree, reach = KDTree(middles), (0.5 + _ACROSS) * lengths
+    # One that has a twin looks no farther, or each sliver of a long cylinder would find them all.
+    apart, twins = (own[:, 0] for own in tree.query(middles, [min(2, len(edges))]))
+    has_twin = apart + abs(lengths[twins] - lengths) < _TWIN * lengths
+    reach[has_twin] = 2 * apart[has_twin]
+    counts = tree.query_ball_point(middles, reach, return_length=True)
+    starts = np.flatnonzero(np.diff(np.cumsum(counts) // _PAIRS_AT_ONCE)) + 1
+    for some in np.split(np.arange(len(edges)), starts):
+        found = tree.query_ball_point(middles[some], reach[some])
+        one, other = np.repeat(some, list(map(len, found))), np.concatenate(found)
+        one, other = np.concatenate([one, other]), np.concatenate([other, one])
+        offsets, way = edges[other, 0] - middles[one], along[other]
+        offsets += way * (-np.vecdot(way, offsets)).clip(0, lengths[other])[:, None]
+        gaps, height = np.linalg.norm(offsets, axis=1), np.linalg.norm(heights[one], axis=1)
+        is_beyond = np.vecdot(offsets, heights[one]) > 0.9 * height * np.maximum(gaps, height)
+        gaps[is_beyond | (one == other)] = np.inf
+        np.minimum.at(least, one, gaps)
+        is_best = gaps == least[one]
+        nearest[one[is_best]] = other[is_best]
+    return least, nearest

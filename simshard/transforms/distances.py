@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simshard.config.transforms import DistanceOptions
-from simshard.model.errors import SampleError
-from simshard.model.meshes.cells import CellBlock
-from simshard.model.meshes.faces import flat_axis
+from simshard.model.errors import AmbiguousError, Choice, SampleError
+from simshard.model.meshes.cells import CellBlock, joined_ids
+from simshard.model.meshes.faces import find, flat_axis, outer_faces
 from simshard.model.meshes.measures import measures_of
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.shape_functions import reference_cell
@@ -16,6 +16,7 @@ from simshard.model.meshes.zone_view import CELLS, ZoneView
 from simshard.model.naming import cgns_name
 from simshard.model.tree import Array, Node, data_array
 from simshard.model.vtk.grids import cell_array, numpy_array, vtk_array, vtk_class, vtk_points
+from simshard.model.wording import counted
 from simshard.transforms.base import BuiltIn, add_fields
 from simshard.transforms.boundaries import (
     Faces,
@@ -24,7 +25,7 @@ from simshard.transforms.boundaries import (
     faces_of,
     is_domain,
 )
-from simshard.transforms.closed_parts import ClosedParts, closed_parts
+from simshard.transforms.closed_parts import Bodies, bodies_of
 from simshard.transforms.inside import are_inside
 from simshard.transforms.naming import Named, named_in
 from simshard.transforms.shells import by_dimension
@@ -43,7 +44,8 @@ class _Target(NamedTuple):
 
     points: Array
     faces: Array
-    closed: ClosedParts
+    bodies: list[Bodies]  # the closed ones, those with narrow openings, and those with wide ones
+    is_of_mesh: bool  # Then its openings are true ones, such as an inlet.
 
 
 class Distance(BuiltIn):
@@ -61,38 +63,74 @@ class Distance(BuiltIn):
         for zone in [zone for zone in zones if zone not in surfaces] or zones:
             location = self.location_for(zone, self._options.at)
             for view in by_dimension(zone) if location == CELLS else [zone]:
-                key, compute = (
-                    f"{zone.path}/{view.dimension}",
-                    partial(_field, view, location, target),
-                )
-                values = self.once(key, [zone, *holders], compute)
+                compute = partial(self._field, view, location, target, zone in holders)
+                values = self.once(f"{zone.path}/{view.dimension}", [zone, *holders], compute)
                 add_fields(view, location, [data_array(cgns_name(self._options.name), values)])
 
     def _target(self, named: list[Named], zones: list[ZoneView]) -> _Target:
         found = [faces_of(zone, patches, zones) for zone, patches in named]
         for (zone, patches), faces in zip(named, found, strict=True):
             self.note(*faceless_notes(zone, patches, faces))
-        return _merged(named, found, self._options.to)
+        points, faces = _merged(named, found, self._options.to)
+        is_of_mesh = all(is_domain(zone, zones) for zone, _ in named) or any(
+            _lie_on_boundary(points, zone) for zone in zones if is_domain(zone, zones)
+        )
+        close = not is_of_mesh and self._options.openings != "keep"
+        return _Target(points, faces, bodies_of(points, faces, not is_of_mesh, close), is_of_mesh)
+
+    def _field(self, zone: ZoneView, location: str, target: _Target, is_own: bool) -> Array:
+        points = _finite(measures_of(zone).centres if location == CELLS else zone.points)
+        if target.faces.shape[1] == 2:
+            points, target = _drawn_out(zone, points, target)
+        distances = _unsigned(points, target.points, target.faces)
+        (closed, narrow, wide), names = target.bodies, ", ".join(self._options.to)
+        is_inside = are_inside(points, closed)
+        if self._options.openings == "close":
+            is_inside |= are_inside(points, narrow) | are_inside(points, wide)
+        elif not (self._options.openings or target.is_of_mesh or is_own):
+            others = points[~is_inside & (distances > 1e-6 * np.ptp(target.points, axis=0).max())]
+            if held := int(are_inside(others, narrow).sum()):
+                raise AmbiguousError(
+                    f"{names} has openings, and would hold {counted(held, 'point')} without them.",
+                    [
+                        Choice("it is a body, negative inside", {"openings": "close"}),
+                        Choice("it is a wall, positive on both sides", {"openings": "keep"}),
+                    ],
+                )
+            if are_inside(others, wide).any():
+                self.note(
+                    f"distance is positive on both sides of a part of {names} that is wide open. "
+                    "Set openings to close if that is a body, or else to keep."
+                )
+        distances[is_inside & (distances > 0)] *= -1
+        return distances.astype(zone.float_dtype)
 
 
-def _merged(named: list[Named], found: list[Faces], names: list[str]) -> _Target:
+def _lie_on_boundary(points: Array, zone: ZoneView) -> bool:
+    """Return whether a surface is some patches of a zone, as VTK's blocks beside a volume are."""
+    among = np.arange(zone.num_points)
+    for own, theirs in zip(zone.points.T, points.T.astype(np.float32), strict=True):
+        among = among[find(np.unique(theirs), own[among].astype(np.float32)) >= 0]
+    if len(among) < len(points):
+        return False
+    faces = outer_faces(zone, zone.point_mask(among))
+    outer = zone.points[joined_ids(block.values.ravel() for block in faces)]
+    keys = (own.astype(np.float32, order="C") + 0 for own in (points, outer))
+    return bool(np.isin(*(own.view("V12") for own in keys)).all())
+
+
+def _merged(named: list[Named], found: list[Faces], names: list[str]) -> tuple[Array, Array]:
     check_has_faces(found, names)
-    rows, are_apart = [], []
-    for (zone, patches), own in zip(named, found, strict=True):
-        for block in own.blocks:
-            rows.append(pieces := _flat_pieces(zone.points, block))
-            # Shells get points of their own, since a fin would make the solids below it open.
-            is_shell = (own.cells[block.ids] < 0) & (patches is None)
-            is_shell = np.repeat(is_shell, len(pieces.sizes) // len(block.ids))
-            are_apart.append(np.repeat(is_shell, pieces.sizes))
+    pairs = zip(named, found, strict=True)
+    rows = [_flat_pieces(zone.points, block) for (zone, _), own in pairs for block in own.blocks]
     corners, offsets = Ragged.joined(rows)
     sizes = np.diff(offsets)
     if sizes.min() == 2 < sizes.max():
         raise SampleError(f"{', '.join(names)} has both lines and faces. Name one kind")
-    corners = np.column_stack([_finite(corners), np.concatenate(are_apart)])
+    corners = _finite(corners)
     order = np.lexsort(corners.T[::-1])
     is_new = np.diff(corners[order], axis=0, prepend=np.nan).any(axis=1)
-    points, indices = corners[order[is_new], :3], np.empty(len(order), np.int64)
+    points, indices = corners[order[is_new]], np.empty(len(order), np.int64)
     indices[order] = np.cumsum(is_new) - 1
     if sizes.max() > 3:
         faces = _triangles(points, Ragged(indices, offsets))
@@ -100,7 +138,7 @@ def _merged(named: list[Named], found: list[Faces], names: list[str]) -> _Target
         faces = indices.reshape(len(sizes), -1)
     if not (faces := faces[np.diff(np.sort(faces)).all(axis=1)]).size:
         raise SampleError(f"the faces of {', '.join(names)} have collapsed to nothing")
-    return _Target(points, faces, closed_parts(points, faces))
+    return points, faces
 
 
 def _flat_pieces(points: Array, faces: CellBlock) -> Ragged:
@@ -120,31 +158,27 @@ def _finite(points: Array) -> Array:
     return np.ascontiguousarray(points, np.float64)
 
 
-def _field(zone: ZoneView, location: str, target: _Target) -> Array:
-    points = _finite(measures_of(zone).centres if location == CELLS else zone.points)
-    corners, faces, (closed, parts, have_cracks) = target
-    if faces.shape[1] == 2:
-        if (axis := flat_axis([zone])) is None:
-            raise SampleError(f'the distance to lines needs a flat mesh, and "{zone.path}" is not')
-        # Lines are drawn out to walls on both sides of their plane, which becomes z = 0.
-        height = np.linalg.norm(np.diff(corners[faces], axis=1), axis=-1).mean()
-        faces, closed = (_walls(lines, len(corners)) for lines in (faces, closed))
-        corners = np.concatenate([_at_height(corners, axis, z) for z in (-height, height)])
-        points, parts = _at_height(points, axis, 0), np.repeat(parts, 2)
-    distances = _unsigned(points, corners, faces)
-    if closed.size:
-        distances[are_inside(points, corners[closed], parts, have_cracks) & (distances > 0)] *= -1
-    return distances.astype(zone.float_dtype)
+def _drawn_out(zone: ZoneView, points: Array, target: _Target) -> tuple[Array, _Target]:
+    """Draw lines out to walls on both sides of their plane, which becomes z = 0."""
+    if (axis := flat_axis([zone])) is None:
+        raise SampleError(f'the distance to lines needs a flat mesh, and "{zone.path}" is not')
+    lines = target.points[target.faces]
+    heights = np.linalg.norm(np.diff(lines, axis=1), axis=-1).mean() * np.array(
+        [-1, -1, 1, -1, 1, 1]
+    )
 
+    def walls(lines: Array) -> Array:
+        corners = np.roll(lines, 2 - axis, axis=2)[:, [0, 1, 1, 0, 1, 0]]
+        corners[..., 2] = heights
+        return corners.reshape(-1, 3, 3)
 
-def _at_height(points: Array, axis: int, z: float) -> Array:
-    return np.insert(np.delete(points, axis, axis=1), 2, z, axis=1)
-
-
-def _walls(lines: Array, count: int) -> Array:
-    """Return two triangles for each line, to the copies of its points that are `count` later."""
-    corners: Array = lines[:, [0, 1, 1, 0, 1, 0]] + count * np.array([0, 0, 1, 0, 1, 1])
-    return corners.reshape(-1, 3)
+    bodies = [
+        Bodies(walls(corners), labels.repeat(2), turns.repeat(2), may_leak)
+        for corners, labels, turns, may_leak in target.bodies
+    ]
+    corners, faces = walls(lines).reshape(-1, 3), np.arange(6 * len(lines)).reshape(-1, 3)
+    flat = np.roll(points, 2 - axis, axis=1) * [1, 1, 0]
+    return flat, _Target(corners, faces, bodies, target.is_of_mesh)
 
 
 def _poly_data(points: Array, faces: Ragged) -> Any:

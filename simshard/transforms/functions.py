@@ -108,10 +108,11 @@ def distance(
     *,
     at: Literal["points", "cells"] | None = None,
     name: str = "distance",
+    openings: Literal["close", "keep"] | None = None,
 ) -> Sample:
     """Add the distance to a surface. If that is closed, it is negative inside.
 
-    Repeated triangles and narrow cracks do not make it open. This needs the `vtk` extra.
+    Repeated triangles, cracks, small holes and fins do not make it open. It needs the `vtk` extra.
 
     Parameters
     ----------
@@ -123,6 +124,9 @@ def distance(
         Where to measure. By default at the cells' centres if they have fields.
     name : str, default "distance"
         The name of the new field.
+    openings : {"close", "keep"}, optional
+        Whether a part with openings is a body with an inside, or a wall with none. Without it, a
+        part that is nearly closed around some of the points is an error.
 
     Returns
     -------
@@ -135,7 +139,7 @@ def distance(
     >>> simshard.transforms.distance(sample, "Zone", at="cells")["distance"].round(4)
     array([-0.2357])
     """
-    return _apply("distance", sample, to=to, at=at, name=name)
+    return _apply("distance", sample, to=to, at=at, name=name, openings=openings)
 
 
 def grid(

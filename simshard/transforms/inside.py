@@ -1,15 +1,16 @@
-"""Tells which points a closed surface holds, by how often rays from them cross it.
+"""Tells which points some bodies hold, by the faces that rays from them cross.
 
-Unlike a winding number, that needs no faces that point one way. Two triangles work out a shared
-edge alike, so no ray slips between them or crosses both.
+Two triangles work out a shared edge alike, so no ray slips between them or crosses both.
 """
 
 from collections.abc import Iterator
+from itertools import product
 from math import isqrt
 
 import numpy as np
 
 from simshard.model.tree import Array
+from simshard.transforms.closed_parts import Bodies
 from simshard.transforms.locating import grid_pairs
 
 # How far each line goes along y and z for a step along x. Only cracks need more than the first.
@@ -17,40 +18,41 @@ _SLOPES = np.array([[0, 0, 0], [0, 1.37, 0.71], [0, -0.59, 1.61]])
 _POINTS_AT_ONCE, _PAIRS_AT_ONCE = 1 << 20, 1 << 15
 
 
-def are_inside(points: Array, triangles: Array, parts: Array, have_cracks: bool) -> Array:
-    """Return which points lie in any part. `triangles` has coordinates, by triangle and corner.
+def are_inside(points: Array, bodies: Bodies) -> Array:
+    """Return which points lie in any of the bodies, whose faces are triangles.
 
-    A line through a point is two rays. Most of the rays decide, since one may go through a crack.
+    The labels that a ray crosses cancel if it starts outside. Those of turned faces are added with
+    their sign, since a body may overlap itself. Most of the rays decide, as one may find a crack.
     """
-    is_inside = np.zeros(len(points), bool)
-    low, high = triangles.min(axis=(0, 1)), triangles.max(axis=(0, 1))
+    (triangles, labels, turns, may_leak), votes = bodies, np.zeros(len(points), np.int8)
+    low = triangles.min(axis=(0, 1), initial=np.inf)
+    high = triangles.max(axis=(0, 1), initial=-np.inf)
     near = np.flatnonzero(((points > low) & (points < high)).all(axis=1))
-    lines = _SLOPES if have_cracks else _SLOPES[:1]
-    for start in range(0, len(near), _POINTS_AT_ONCE):
-        rows, votes = near[start : start + _POINTS_AT_ONCE], []
-        for slopes in lines:
-            sheared = (own - own[..., :1] * slopes for own in (points[rows] - low, triangles - low))
-            rays = [
-                (parts[crossed] * len(rows) + point) * 2 + is_ahead
-                for point, crossed, is_ahead in _crossings(*sheared)
-            ]
-            keys, counts = np.unique(np.concatenate([near[:0], *rays]), return_counts=True)
-            votes.append(keys[counts % 2 == 1] // 2)
-        keys, counts = np.unique(np.concatenate(votes), return_counts=True)
-        is_inside[rows[keys[counts > len(lines)] % len(rows)]] = True
-    return is_inside
+    lines = _SLOPES if may_leak else _SLOPES[:1]
+    for start, slopes in product(range(0, len(near), _POINTS_AT_ONCE), lines):
+        rows = near[start : start + _POINTS_AT_ONCE]
+        sheared = (own - own[..., :1] * slopes for own in (points[rows] - low, triangles - low))
+        sums, parities = np.zeros((2, 2 * len(rows)), np.int64)
+        for ray, face, sign in _crossings(*sheared):
+            own = labels[face].view(np.int64)
+            np.add.at(sums, ray, own * sign * turns[face])
+            np.bitwise_xor.at(parities, ray, own * (turns[face] == 0))
+        votes[rows] += ((sums | parities) != 0).reshape(-1, 2).sum(axis=1)
+    return votes > len(lines)
 
 
 def _crossings(points: Array, triangles: Array) -> Iterator[tuple[Array, Array, Array]]:
-    """Yield points, the triangles that their lines along x cross, and whether that is ahead."""
-    by_height = np.argsort(triangles[..., 2], axis=1)[..., None]
-    corners = np.ascontiguousarray(np.take_along_axis(triangles, by_height, 1).transpose(1, 2, 0))
+    """Yield rays along x, two for each point, the triangles that they cross, and which way."""
+    order = np.argsort(triangles[..., 2], axis=1)
+    is_even = (order[:, 1] - order[:, 0]) % 3 == 1
+    corners = np.take_along_axis(triangles, order[..., None], 1).transpose(1, 2, 0).copy()
     for point, triangle in _candidates(points, corners):
         (x, y, z), own = points[point].T, corners.take(triangle, axis=2)
         (x0, y0), (x1, y1) = _cut(own, z)
         hits = np.flatnonzero(((y < y0) != (y < y1)) & (own[0, 2] <= z) & (z < own[2, 2]))
         crossed_at = x0[hits] + (x1 - x0)[hits] * ((y - y0)[hits] / (y1 - y0)[hits])
-        yield point[hits], triangle[hits], x[hits] < crossed_at
+        signs = np.where((y0 < y1)[hits] == is_even[triangle[hits]], 1, -1)
+        yield 2 * point[hits] + (x[hits] < crossed_at), triangle[hits], signs
 
 
 def _cut(corners: Array, z: Array) -> Iterator[Array]:

@@ -249,7 +249,8 @@ def test_the_distance_to_a_closed_surface_is_negative_inside_however_its_faces_t
     exact = np.linalg.norm(np.maximum(beyond, 0), axis=1) + np.minimum(beyond.max(axis=1), 0)
     assert exact.min() < -0.2
     close(measured["distance"], exact, atol=1e-12)
-    lidless = distance(sample_of(box(cells=9), cube_surface(low, high, without=5)), "body")
+    with pytest.warns(UserWarning, match="positive on both sides of a part of body"):
+        lidless = distance(sample_of(box(cells=9), cube_surface(low, high, without=5)), "body")
     assert lidless["distance"].min() >= 0
 
 
@@ -336,7 +337,7 @@ def test_a_point_is_inside_if_any_closed_body_holds_it():
     bodies = [cube_surface(0, [2] * 3, "a"), cube_surface(1, [3] * 3, "b")]
     lidless = cube_surface(5, [7] * 3, "c", without=5)
     probes = Mesh(np.array([[0.5] * 3, [1.5] * 3, [4.0] * 3, [6.0] * 3]), Cells([]))
-    measured = distance(sample_of(probes, *bodies, lidless), ["a", "b", "c"])
+    measured = distance(sample_of(probes, *bodies, lidless), ["a", "b", "c"], openings="keep")
     assert np.sign(measured["distance"]).tolist() == [-1, -1, 1, 1]
 
 
