@@ -7,6 +7,7 @@ import numpy as np
 
 from simshard.model.meshes.patches import patches_of
 from simshard.model.meshes.ragged import Ragged
+from simshard.model.meshes.shells import by_dimension, is_structure
 from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView, in_chunks
 from simshard.model.schema import UNDEFINED
 from simshard.model.tree import Array, Node, child, text_node
@@ -22,7 +23,6 @@ from simshard.transforms.base import (
     with_values,
 )
 from simshard.transforms.measuring import unit_vectors
-from simshard.transforms.shells import by_dimension, is_structure
 
 
 class Averager:

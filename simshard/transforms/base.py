@@ -10,6 +10,8 @@ from simshard.codec.blocks import are_same
 from simshard.model.errors import SampleError
 from simshard.model.meshes.editing import copy_of
 from simshard.model.meshes.patches import patches_of
+from simshard.model.meshes.shells import is_structure
+from simshard.model.meshes.solver_numbers import ELEMENT_NUMBERS
 from simshard.model.meshes.zone_view import CELLS, POINTS, SOLUTIONS, FieldNodes, ZoneView, zones_in
 from simshard.model.tree import Array, Node, child, children, holds_fields, new_base, text_of
 from simshard.model.wording import listed
@@ -61,7 +63,9 @@ class BuiltIn(ABC):
         """
         if at == "cells" and not zone.dimension:
             raise SampleError(f'zone "{zone.path}" has no cells')
-        on_cells = at == "cells" or (at is None and zone.fields(CELLS))
+        # Every structure has those numbers, also one whose results are all on its nodes.
+        results = zone.fields(CELLS).keys() - ({ELEMENT_NUMBERS} if is_structure(zone) else set())
+        on_cells = at == "cells" or (at is None and results)
         return self._locations.setdefault(zone.path, CELLS if on_cells else POINTS)
 
     def note(self, *texts: str) -> None:

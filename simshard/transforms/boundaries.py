@@ -10,9 +10,9 @@ from simshard.model.meshes.faces import all_among, face_keys, find, flat_axis, f
 from simshard.model.meshes.measures import measure
 from simshard.model.meshes.patches import INTERFACE, Patch, patches_of
 from simshard.model.meshes.ragged import Ragged
+from simshard.model.meshes.shells import is_structure, lower_elements
 from simshard.model.meshes.zone_view import ZoneView, in_chunks
 from simshard.model.tree import Array, child
-from simshard.transforms.shells import is_structure, lower_elements
 
 # The descriptor with the axis along which the 2-D domain of a surface is flat, or "None" in 3-D.
 FLAT_AXIS = "FlatAxis"

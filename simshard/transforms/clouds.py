@@ -10,6 +10,7 @@ from simshard.model.meshes.cells import Cells
 from simshard.model.meshes.editing import copy_of
 from simshard.model.meshes.measures import measures_of, scrambled
 from simshard.model.meshes.mesh import Mesh
+from simshard.model.meshes.shells import by_dimension, holders_of_shells
 from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView
 from simshard.model.meshes.zones import zone_of
 from simshard.model.tree import SHUFFLED, Array, Node
@@ -23,7 +24,6 @@ from simshard.transforms.base import (
     replace_zones,
     with_values,
 )
-from simshard.transforms.shells import by_dimension, holders_of_shells
 
 
 class _Cloud(NamedTuple):

@@ -12,6 +12,7 @@ from simshard.model.meshes.faces import find, flat_axis, outer_faces
 from simshard.model.meshes.measures import measures_of
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.shape_functions import reference_cell
+from simshard.model.meshes.shells import by_dimension
 from simshard.model.meshes.zone_view import CELLS, ZoneView
 from simshard.model.naming import cgns_name
 from simshard.model.tree import Array, Node, data_array
@@ -28,7 +29,6 @@ from simshard.transforms.boundaries import (
 from simshard.transforms.closed_parts import Bodies, bodies_of
 from simshard.transforms.inside import are_inside
 from simshard.transforms.naming import Named, named_in
-from simshard.transforms.shells import by_dimension
 
 # The flat pieces that go through all the nodes of a quadratic face, and then its middle.
 _PIECES = {

@@ -7,6 +7,7 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.meshes.faces import flat_axis
 from simshard.model.meshes.measures import measures_of
+from simshard.model.meshes.shells import by_dimension, is_structure
 from simshard.model.meshes.zone_view import CELLS, ZoneView
 from simshard.model.meshes.zones import components
 from simshard.model.tree import Array, Node, text_node, text_of
@@ -21,7 +22,6 @@ from simshard.transforms.base import (
     remove_fields,
 )
 from simshard.transforms.boundaries import FLAT_AXIS
-from simshard.transforms.shells import by_dimension, is_structure
 
 
 class MeasureCells(BuiltIn):

@@ -12,6 +12,7 @@ from simshard.model.feature_names import names_of
 from simshard.model.meshes.editing import copy_of
 from simshard.model.meshes.faces import extent_of, flat_axes, flat_axis
 from simshard.model.meshes.shape_functions import is_quadratic
+from simshard.model.meshes.shells import holders_of_shells
 from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView, in_chunks
 from simshard.model.naming import cgns_name
 from simshard.model.tree import Array, Node, data_array, text_node, text_of
@@ -27,7 +28,6 @@ from simshard.transforms.base import (
 )
 from simshard.transforms.locating import Located, locate
 from simshard.transforms.locating_quadratic import LocatedInQuadratic, locate_in_quadratic
-from simshard.transforms.shells import holders_of_shells
 
 _Found = Located | LocatedInQuadratic
 

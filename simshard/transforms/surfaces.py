@@ -16,6 +16,7 @@ from simshard.model.meshes.faces import flat_axis
 from simshard.model.meshes.mesh import Mesh, Region
 from simshard.model.meshes.patches import INTERFACE, Patch, patches_of
 from simshard.model.meshes.shapes import narrowed
+from simshard.model.meshes.shells import holders_of_shells, lower_elements
 from simshard.model.meshes.zone_view import CELLS, POINTS, FieldNodes, ZoneView
 from simshard.model.meshes.zones import zone_of
 from simshard.model.tree import Array, Node, text_of
@@ -39,7 +40,6 @@ from simshard.transforms.boundaries import (
     rows_in,
 )
 from simshard.transforms.naming import Named, named_in
-from simshard.transforms.shells import holders_of_shells, lower_elements
 
 
 class _ZoneSurface(NamedTuple):

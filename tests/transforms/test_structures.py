@@ -98,6 +98,13 @@ def test_a_cloud_of_cells_has_the_shells_and_beams():
     assert is_marked(cloud, "stress")
 
 
+def test_the_numbers_of_elements_do_not_move_a_cloud_to_the_cells():
+    sample = structure(with_fields=False)
+    sample["CellCenterFields/elem_num_map", 0.0] = np.array([30, 40])
+    with pytest.warns(UserWarning, match="leaves out elem_num_map"):
+        assert len(points_in(point_cloud(sample))) == 12
+
+
 def test_a_grid_makes_up_no_number_and_no_undefined_value():
     with pytest.warns(UserWarning, match="grid leaves out the shells and beams"):
         resampled = grid(structure(), [4, 3, 3], [0.05, 0.9, 0.1, 0.95, 0.1, 0.9])
