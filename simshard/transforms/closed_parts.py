@@ -218,9 +218,9 @@ def _nearest_edges(edges: Array, lengths: Array, apexes: Array) -> tuple[Array, 
     # Of two edges that are close enough to matter, the longer one finds the other.
     tree, reach = KDTree(middles), (0.5 + _ACROSS) * lengths
     # One that has a twin looks no farther, or each sliver of a long cylinder would find them all.
-    apart, twins = (own[:, 0] for own in tree.query(middles, [min(2, len(edges))]))
-    has_twin = apart + abs(lengths[twins] - lengths) < _TWIN * lengths
-    reach[has_twin] = 2 * apart[has_twin]
+    marks = np.column_stack([middles, lengths])
+    apart = KDTree(marks).query(marks, 2)[0][:, 1]
+    reach = np.where(apart < _TWIN * lengths, 2 * apart, reach)
     counts = tree.query_ball_point(middles, reach, return_length=True)
     starts = np.flatnonzero(np.diff(np.cumsum(counts) // _PAIRS_AT_ONCE)) + 1
     for some in np.split(np.arange(len(edges)), starts):
