@@ -203,7 +203,8 @@ def _build(
             with _noting_changes(of_file), _on_disk(of_file, following, fetcher, source):
                 links = Links(paths_of(of_file[0].run))
                 for result in of_file:
-                    batch.file(".reading").write_bytes(result.run["id"].encode())
+                    if result is not of_file[0]:
+                        batch.file(".reading").write_bytes(result.run["id"].encode())
                     with Spool(batch.stem.parent) as spool, recording(links):
                         _read_into(part, builder, result, spool, last_try)
                 if names := _add_links(of_file, links, source):

@@ -11,7 +11,8 @@ from simshard.model.paths import is_excluded, matches
 from simshard.sources.formats.detect import format_of, promised_format
 from simshard.sources.formats.openfoam.case import is_case, is_case_data
 from simshard.sources.formats.plugins import installed_readers
-from simshard.sources.mirror.folders import PICTURES, Mirror, RunMirror, files_at, mirror_of
+from simshard.sources.mirror.folders import PICTURES, Mirror, files_at, mirror_of
+from simshard.sources.mirror.run_folder import RunMirror
 from simshard.sources.results.gather import (
     CASE_MARKERS,
     OPENFOAM,

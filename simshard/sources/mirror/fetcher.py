@@ -17,7 +17,7 @@ from simshard.model.urls import url_of
 from simshard.sources.entries import Entry, Run, as_run, paths_of
 from simshard.sources.formats.references import within_runs
 from simshard.sources.mirror.choosing import fetch_for_reader, fetched_results
-from simshard.sources.mirror.folders import RunMirror
+from simshard.sources.mirror.run_folder import RunMirror
 
 
 class _Fetch(NamedTuple):

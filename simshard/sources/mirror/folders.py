@@ -7,14 +7,13 @@ Every function here does nothing for an ordinary path.
 """
 
 import os
-import shutil
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from functools import cache
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 from uuid import uuid4
 
 from simshard.codec.checksums import checksum_of_json
@@ -22,7 +21,6 @@ from simshard.config.text import check_size, read_bytes
 from simshard.model.errors import SimshardError
 from simshard.model.urls import put_urls_in, scratch_roots, under
 from simshard.store.cache import chosen_cache
-from simshard.store.locks import locked
 
 if TYPE_CHECKING:
     from simshard.remote.store import ListedFile
@@ -39,7 +37,6 @@ _MAX_CACHED_BYTES = 100_000_000
 _SMALL_BYTES = 1_000_000
 _START_BYTES = 1 << 16
 _DOWNLOADS_AT_ONCE = 8
-_ONE_TIME = 1_000_000_000
 
 _mirrors: list["Mirror"] = []
 
@@ -51,6 +48,7 @@ class Mirror:
 
     def __init__(self, root: Path, listing: "Listing") -> None:
         self.root, self.listing = root, listing
+        self.index: Mirror = self  # the one that has a placeholder for every file
         # The first download that failed. A reader may have taken that for a fault of its run.
         self.failure: Exception | None = None
         self._downloading: list[str] = []
@@ -177,74 +175,6 @@ class Mirror:
             self._downloading.remove(name)
 
 
-class RunMirror(Mirror):
-    """The folder in which one run is read. It is deleted at the end of its `with` block.
-
-    A file outside the run's `own` paths may be needed by the next run too. It is downloaded to a
-    shared folder, linked from there, and deleted when a run ends that did not need it.
-    """
-
-    has_placeholders = False
-
-    def __init__(self, root: Path, index: Mirror, own: list[Path]) -> None:
-        super().__init__(root, index.listing)
-        self.index, self._shared = index, index.root / "shared"
-        self._own = tuple(f"{index.name_of(path)}/" for path in own)
-        self._linked: set[str] = set()
-
-    def __exit__(self, *failure: Any) -> None:
-        super().__exit__(*failure)
-        shutil.rmtree(self.root, ignore_errors=True)
-        for file in self._shared.glob("*.file"):
-            with suppress(FileNotFoundError):
-                if file.name not in self._linked and file.stat().st_nlink == 1:
-                    file.unlink()
-
-    @contextmanager
-    def showing(self, paths: Iterable[Path]) -> Iterator[None]:
-        """Have placeholders at and below these paths inside the block, to choose files by."""
-        names = [name for path in paths for name in self.listing.names_at(self.name_of(path))]
-        self.has_placeholders = True
-        try:
-            self.add_placeholders(names)
-            yield
-        finally:
-            for path in filter(self.lacks, map(self.path_of, names)):
-                path.unlink(missing_ok=True)
-            self.has_placeholders = False
-
-    def _fetch(self, name: str) -> None:
-        target = self.path_of(name)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.unlink(missing_ok=True)
-        if not self.index.lacks(fetched := self.index.path_of(name)):
-            shutil.copyfile(fetched, target)
-        elif f"{name}/".startswith(self._own):
-            self.save(name, target, is_cached=False)
-        else:
-            self._link(name, target)
-        # The order of an upload says nothing of the order in which a solver wrote.
-        os.utime(target, (_ONE_TIME, _ONE_TIME))
-
-    def _link(self, name: str, target: Path) -> None:
-        """Get a file from the shared folder, or else download it and put it there too."""
-        shared = self._shared / f"{checksum_of_json(name)}.file"
-        self._linked.add(shared.name)
-        (locks := self._shared / "locks").mkdir(parents=True, exist_ok=True)
-        self._downloading.append(name)  # perhaps by another worker
-        try:
-            with locked(locks / shared.name):
-                # It may be deleted at any moment, and some file systems have no links.
-                with suppress(OSError):
-                    target.hardlink_to(shared)
-                    return
-                self.save(name, target, is_cached=False)
-                with suppress(OSError):
-                    shared.hardlink_to(target)
-        finally:
-            self._downloading.remove(name)
-
-
 def mirror_of(path: Path | str) -> Mirror | None:
     """Return the mirror that a path leads into, if any."""
     if not _mirrors:
@@ -299,7 +229,7 @@ def start_of(path: Path) -> Path | None:
 def listed_folder(folder: Path) -> Path:
     """Return a folder that has all the entries of this one, though perhaps only as placeholders."""
     mirror = mirror_of(folder)
-    return mirror.index.path_for(folder) if isinstance(mirror, RunMirror) else folder
+    return mirror.index.path_for(folder) if mirror else folder
 
 
 def scratch_beside(path: Path) -> Path | None:
