@@ -216,6 +216,21 @@ def test_each_layer_of_a_composite_shell_is_a_cell(binary, tmp_path):
     assert volumes(zone) == pytest.approx([0.4, 0.8, 0.4])
 
 
+@pytest.mark.parametrize(
+    ("element", "section", "direction", "flat_axis"),
+    [("S4", "SHELL", 3, "None"), ("CPS4", "SOLID", 1, "")],
+)
+def test_a_flat_plate_that_bends_is_a_shell_and_no_2d_domain(
+    element, section, direction, flat_axis, tmp_path
+):
+    model = "*NODE,NSET=NALL\n1,0,0,0\n2,2,0,0\n3,2,2,0\n4,0,2,0\n"
+    model += f"*ELEMENT,TYPE={element},ELSET=E\n1,1,2,3,4\n*MATERIAL,NAME=M\n*ELASTIC\n1000,0.3\n"
+    model += f"*{section} SECTION,ELSET=E,MATERIAL=M\n.1\n*BOUNDARY\n1,1,3\n2,1,3\n4,1,3\n"
+    static = step(f"*STATIC\n*CLOAD\n3,{direction},1", "*NODE FILE,OUTPUT=2D\nU\n")
+    zone = zone_of(read(solve(tmp_path / "job", static, model)))
+    assert text_of(zone, "FlatAxis") == flat_axis
+
+
 @pytest.mark.parametrize("case", ["frd_ascii/mesh.frd", "frd_binary/hex8_binary.frd"])
 def test_real_files_match_an_independent_parser(case):
     folder = shared_data("structural")

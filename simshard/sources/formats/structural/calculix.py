@@ -140,7 +140,17 @@ class _Model:
                 {NODE_NUMBERS: narrowed(np.array(native.node_ids))},
                 {ELEMENT_NUMBERS: narrowed(np.array(native.cell_ids))},
                 regions=list(self._regions(cells)),
+                remarks={"FlatAxis": "None"} if self._are_shells(points, cells) else {},
             )
+
+    def _are_shells(self, points: Array, cells: Cells) -> bool:
+        """Return whether 2-D cells lie or move out of the plane of x and y, as only shells can."""
+        if cells.dimension != 2:
+            return False
+        blocks = [block for block in self._file.results if block.name == "DISP"]
+        moves = (self._file.values(block)[1] for block in blocks[:1] + blocks[1:][-1:])
+        sizes = (np.abs(own).max(axis=0, initial=0) for own in (points - points[:1], *moves))
+        return any(size[2:].sum() > 1e-6 * size.max() for size in sizes)
 
     def _regions(self, cells: Cells) -> Iterator[Region]:
         """Yield the cells of each material. A region has one dimension, so it may take several."""

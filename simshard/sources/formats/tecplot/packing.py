@@ -66,6 +66,6 @@ def _disorder(columns: Array, pairs: Array, axes: Sequence[int]) -> float:
     jumps = np.abs(ranks[:, 0] - ranks[:, 1]).sum()
     if not axes:
         return float(jumps)
-    points = columns[np.ix_(axes, np.unique(pairs))]
+    points = columns[:, np.unique(pairs)][list(axes)]
     distinct = sum(np.unique(column).size for column in points)
     return float(jumps * distinct / np.unique(points, axis=1).shape[1] ** 2)
