@@ -11,6 +11,7 @@ from simshard.model.paths import is_excluded
 from simshard.sources.entries import Entry
 from simshard.sources.formats.openfoam.case import is_case
 from simshard.sources.formats.references import within_runs
+from simshard.sources.formats.tecplot.files import grids_of_runs
 from simshard.sources.kinds.dataset import is_dataset
 from simshard.sources.kinds.folder import FolderSource
 from simshard.sources.kinds.shards import holds_shards
@@ -58,12 +59,13 @@ def files_between_runs(config: Config, entries: Sequence[Entry]) -> Inventory:
     read, unread, notable = set(), set(), set()
     for folder in folders:
         inside, known = set(folder.inside), {*folder.chosen, *working_files(folder.entries)}
+        grids = set(grids_of_runs(folder.entries))
         for path in (path for path in folder.entries if path not in used):
             name = path.relative_to(config.runs)
             pattern = file_pattern(name.as_posix(), "") + ("/" if path.is_dir() else "")
-            if path in inside or is_excluded(name, config.exclude):
+            if path not in grids and (path in inside or is_excluded(name, config.exclude)):
                 unread.add(pattern)
-            elif path.is_file():  # one that the configuration names
+            elif path.is_file():  # one that the configuration names, or that runs share
                 read.add(pattern)
             if path in inside and path not in known and _looks_notable(path):
                 notable.add(pattern)
