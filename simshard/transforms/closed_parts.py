@@ -27,7 +27,7 @@ class Bodies(NamedTuple):
     corners: Array  # by face, corner and axis
     # Each bit is one set of bodies, picked at random, and says whether the face bounds it.
     labels: Array
-    turns: Array  # 1 or -1 to make the faces of a sheet that is closed by itself agree, else 0
+    turns: Array  # 1 or -1 to make the faces of a sheet that is a body by itself agree, else 0
     may_leak: bool
 
 
@@ -40,53 +40,39 @@ def bodies_of(points: Array, faces: Array, mend: bool, close: bool) -> list[Bodi
     if (counts == 1).any():
         welded = _welded(points, faces, _ends(faces)[counts[sides] == 1])
         faces, sides, counts = _distinct(welded[faces], len(points))
-    (sheets, turns), ends = _sheets(sides, counts), _ends(faces)
-    is_crack = np.zeros(len(counts), bool)
-    if mend and faces.shape[1] == 3 and (counts == 1).any():
-        sheets = _across_cracks(points, faces, sheets, counts[sides] == 1, sides, is_crack)
-    turns[np.isin(sheets, sheets[(counts[sides] != 2).any(axis=1)])] = 0
+    (sheets, turns), corners = _sheets(sides, counts), points[faces]
+    is_crack, is_rim = np.zeros(len(counts), bool), counts[sides] == 1
+    if mend and faces.shape[1] == 3 and is_rim.any():
+        sheets, is_crack[sides[is_rim]] = _across_cracks(corners, sheets, is_rim)
+
     rows, columns = _odd(sides, sheets, (counts != 2) & ~is_crack)
-    is_free = np.bincount(sides[rows, columns], minlength=len(counts))[sides[rows, columns]] == 1
-    corners, owners = points[faces], sheets[rows[is_free]]
-    lids = _lids(points, ends[rows, columns][is_free], owners, faces.shape[1] == 2)
+    loose = sides[rows, columns]
+    is_free = np.bincount(loose)[loose] == 1
+    lids = _lids(points, faces, rows[is_free], columns[is_free], sheets)
+    owners = sheets[rows[is_free]]
     # Of a flat outline, the least extent but one is its least side.
     section = np.sort(_extents(corners, sheets, owners))[:, 3 - faces.shape[1] : 2].prod(axis=1)
     is_open = ~(close & (np.bincount(owners, _areas(lids))[owners] < _HOLES * section))
-    joints = np.column_stack([sides[rows, columns], sheets[rows]])[~is_free]
-    labels = _labels(len(faces), joints, owners[is_open])
-    closed = _with_lids(corners, sheets, lids, owners, labels, turns, is_crack.any())
+    labels = _labels(len(faces), np.c_[loose, sheets[rows]][~is_free], owners[is_open])
+    is_cracked = is_crack[sides].any(axis=1)
+    turns[np.isin(sheets, np.r_[sheets[is_cracked], sheets[rows[counts[loose] > 1]]])] = 0
+    of_lids = turns[rows] * np.where(columns == faces.shape[1] - 1, 1, -1)
+    own, turns = labels[np.r_[sheets, owners]], np.r_[turns, of_lids[is_free]]
+    may_leak = bool(labels[sheets[is_cracked]].any())
+    found = [Bodies(np.r_[corners, lids][own != 0], own[own != 0], turns[own != 0], may_leak)]
 
-    # Whatever is left counts by its connected parts.
+    # What is in no body counts by its connected parts, with a lid on every opening.
     left = np.flatnonzero(labels[sheets] == 0)
-    links = np.column_stack([faces[left], len(points) + sheets[left]])
-    parts = _groups(links, len(points) + len(faces))[faces[left, 0]]
+    faces, corners, count = faces[left], corners[left], len(points) + len(faces)
+    parts = _groups(np.c_[faces, len(points) + sheets[left]], count)[faces[:, 0]]
     rows, columns = _odd(sides[left], parts, ~is_crack)
-    owners, labels = parts[rows], scrambled(np.arange(len(points)))
-    lids = _lids(points, ends[left[rows], columns], owners, faces.shape[1] == 2)
-    whole = np.bincount(parts, _areas(corners[left]), len(points))
-    is_wide = np.bincount(owners, _areas(lids), len(points)) > _WIDE * whole
-    return [
-        closed,
-        *(
-            _with_lids(corners[left], parts, lids, owners, labels * mask, turns[left] * 0, True)
-            for mask in (~is_wide, is_wide)
-        ),
-    ]
-
-
-def _with_lids(
-    corners: Array,
-    parts: Array,
-    lids: Array,
-    owners: Array,
-    labels: Array,
-    turns: Array,
-    leaks: bool,
-) -> Bodies:
-    """Return the faces and lids of the parts that have a label."""
-    own, turns = labels[np.concatenate([parts, owners])], np.pad(turns, (0, len(lids)))
-    leaks = bool(leaks or labels[owners].any())
-    return Bodies(np.concatenate([corners, lids])[own != 0], own[own != 0], turns[own != 0], leaks)
+    lids, owners = _lids(points, faces, rows, columns, parts), parts[rows]
+    whole = np.bincount(parts, _areas(corners), count)
+    is_wide = np.bincount(owners, _areas(lids), count) > _WIDE * whole
+    corners, parts = np.r_[corners, lids], np.r_[parts, owners]
+    for mask in (~is_wide[parts], is_wide[parts]):
+        found.append(Bodies(corners[mask], scrambled(parts[mask]), 0 * parts[mask], True))
+    return found
 
 
 def _ends(faces: Array) -> Array:
@@ -137,7 +123,8 @@ def _labels(count: int, joints: Array, open_sheets: Array) -> Array:
 
     `joints` has pairs of a side and a sheet. This is Gaussian elimination, modulo 2.
     """
-    labels, meeting, rows = scrambled(np.arange(count)), {}, dict[int, frozenset[int]]()
+    labels = scrambled(np.arange(count))
+    meeting, rows = dict[int, list[int]](), dict[int, frozenset[int]]()
     labels[open_sheets] = 0
     for side, sheet in joints[labels[joints[:, 1]] != 0].tolist():
         meeting.setdefault(side, []).append(sheet)
@@ -151,8 +138,13 @@ def _labels(count: int, joints: Array, open_sheets: Array) -> Array:
     return labels
 
 
-def _lids(points: Array, edges: Array, owners: Array, is_line: bool) -> Array:
-    """Return a face from each edge to the middle of its loop, or of its owner's loose chains."""
+def _lids(points: Array, faces: Array, rows: Array, columns: Array, parts: Array) -> Array:
+    """Return a face from each of these sides to the middle of its loop, or of its part's chains."""
+    edges, owners, is_line = (
+        _ends(faces[rows])[np.arange(len(rows)), columns],
+        parts[rows],
+        faces.shape[1] == 2,
+    )
     used, numbers = np.unique(owners[:, None] * len(points) + edges, return_inverse=True)
     chains = _groups(numbers := numbers.reshape(-1, 2), len(used))
     is_loose = np.isin(chains, chains[np.bincount(numbers.ravel()) % 2 == 1]) | is_line
@@ -190,19 +182,16 @@ def _welded(points: Array, faces: Array, rim: Array) -> Array:
     return _groups(ends[np.column_stack([is_same.nonzero()[0], others[is_same]])], len(points))
 
 
-def _across_cracks(
-    points: Array, faces: Array, sheets: Array, is_rim: Array, sides: Array, is_crack: Array
-) -> Array:
-    """Join the sheets that only cracks divide, and mark the sides along those in `is_crack`."""
+def _across_cracks(corners: Array, sheets: Array, is_rim: Array) -> tuple[Array, Array]:
+    """Join the sheets that only cracks divide. Return them, and which of the rim is a crack."""
     rows, columns = is_rim.nonzero()
-    edges = points[_ends(faces)[rows, columns]]
-    lengths = np.linalg.norm(edges[:, 1] - edges[:, 0], axis=1)
-    gaps, others = _nearest_edges(edges, lengths, points[faces[rows, (columns + 2) % 3]])
-    is_near = gaps < np.minimum(_ACROSS * lengths, _CRACK * np.linalg.norm(np.ptp(points, axis=0)))
-    sheets = _groups(sheets[np.column_stack([rows, rows[others]])[is_near]], len(faces))[sheets]
-    sizes = np.linalg.norm(_extents(points[faces], sheets, sheets[rows]), axis=1)
-    is_crack[sides[is_rim]] = is_near & (gaps <= _CRACK * sizes)
-    return sheets
+    start, end, apexes = (corners[rows, (columns + n) % 3] for n in range(3))
+    lengths, whole = np.linalg.norm(end - start, axis=1), np.ptp(corners, axis=(0, 1))
+    gaps, others = _nearest_edges(np.stack([start, end], axis=1), lengths, apexes)
+    is_near = gaps < np.minimum(_ACROSS * lengths, _CRACK * np.linalg.norm(whole))
+    sheets = _groups(sheets[np.c_[rows, rows[others]][is_near]], len(corners))[sheets]
+    sizes = np.linalg.norm(_extents(corners, sheets, sheets[rows]), axis=1)
+    return sheets, is_near & (gaps <= _CRACK * sizes)
 
 
 def _nearest_edges(edges: Array, lengths: Array, apexes: Array) -> tuple[Array, Array]:

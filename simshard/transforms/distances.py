@@ -71,12 +71,12 @@ class Distance(BuiltIn):
         found = [faces_of(zone, patches, zones) for zone, patches in named]
         for (zone, patches), faces in zip(named, found, strict=True):
             self.note(*faceless_notes(zone, patches, faces))
-        points, faces = _merged(named, found, self._options.to)
+        points, merged = _merged(named, found, self._options.to)
         is_of_mesh = all(is_domain(zone, zones) for zone, _ in named) or any(
             _lie_on_boundary(points, zone) for zone in zones if is_domain(zone, zones)
         )
         close = not is_of_mesh and self._options.openings != "keep"
-        return _Target(points, faces, bodies_of(points, faces, not is_of_mesh, close), is_of_mesh)
+        return _Target(points, merged, bodies_of(points, merged, not is_of_mesh, close), is_of_mesh)
 
     def _field(self, zone: ZoneView, location: str, target: _Target, is_own: bool) -> Array:
         points = _finite(measures_of(zone).centres if location == CELLS else zone.points)
@@ -115,8 +115,8 @@ def _lie_on_boundary(points: Array, zone: ZoneView) -> bool:
         return False
     faces = outer_faces(zone, zone.point_mask(among))
     outer = zone.points[joined_ids(block.values.ravel() for block in faces)]
-    keys = (own.astype(np.float32, order="C") + 0 for own in (points, outer))
-    return bool(np.isin(*(own.view("V12") for own in keys)).all())
+    ours, theirs = ((own + 0.0).astype(np.float32, "C").view("V12") for own in (points, outer))
+    return bool(np.isin(ours, theirs).all())
 
 
 def _merged(named: list[Named], found: list[Faces], names: list[str]) -> tuple[Array, Array]:

@@ -29,17 +29,9 @@ class LocatedInQuadratic(NamedTuple):
     nearest_points: Array
     block: CellBlock  # with its points counted from 1
 
-    @property
-    def _parents(self) -> list[list[int]]:
-        return reference_cell(self.block.element).parents
-
     def interpolated(self, field: Node) -> Array:
         """Return a point field at the grid's points."""
-        values, is_middle = field[1], [len(own) > 1 for own in self._parents]
-        if np.isnan(values).any() and (
-            child(field, UNDEFINED) or np.isnan(values[self.block.values[:, is_middle] - 1]).all()
-        ):
-            values = self._with_middles(values)
+        values = self._with_middles(field) if np.isnan(field[1]).any() else field[1]
         rows = self.weights @ values.reshape(len(values), -1)
         return np.asarray(rows).reshape(-1, *values.shape[1:])
 
@@ -47,10 +39,14 @@ class LocatedInQuadratic(NamedTuple):
         """Return a point field's value at a node of the cell that is near each grid point."""
         return np.asarray(values[self.nearest_points])
 
-    def _with_middles(self, values: Array) -> Array:
+    def _with_middles(self, field: Node) -> Array:
         """Give undefined nodes the mean of their corners. Ansys has stresses only at those."""
-        values, nodes = values.copy(), self.block.values - 1
-        for own, parents in zip(nodes.T, self._parents, strict=True):
+        values, nodes = np.array(field[1]), self.block.values - 1
+        cell = reference_cell(self.block.element)
+        middles = nodes[:, [len(parents) > 1 for parents in cell.parents]]
+        if not (child(field, UNDEFINED) or np.isnan(values[middles]).all()):
+            return values
+        for own, parents in zip(nodes.T, cell.parents, strict=True):
             if len(parents) > 1:
                 means = values[nodes[:, parents]].mean(axis=1)
                 values[own] = np.where(np.isnan(values[own]), means, values[own])

@@ -170,8 +170,9 @@ def test_a_body_keeps_its_inside_beside_other_sheets(kind):
     assert np.array_equal(values[is_clear] < 0, exact(PROBES)[is_clear] < 0)
 
 
-def test_a_body_that_overlaps_itself_is_negative_there():
-    along, radius, z = (cube((12,) * 6) + np.array([0, 1, 0])).transpose(2, 0, 1)
+@pytest.mark.parametrize("missing", [0, 2])
+def test_a_body_that_overlaps_itself_is_negative_there(missing):
+    along, radius, z = (cube((12,) * 6)[missing:] + np.array([0, 1, 0])).transpose(2, 0, 1)
     coil = np.stack([radius * np.cos(8 * along), radius * np.sin(8 * along), z + along / 9], -1)
     angles = np.linspace(0.1, 6, 20)
     probes = np.c_[1.5 * np.cos(angles), 1.5 * np.sin(angles), np.full(20, 0.5)]
