@@ -7,7 +7,7 @@ from pathlib import Path
 
 from simshard.model.errors import SampleError
 from simshard.sources.formats.tecplot.records import records_of
-from simshard.sources.mirror.folders import is_placeholder, listed_folder, readable_start
+from simshard.sources.mirror.folders import listed_folder, readable_start
 
 _COMMENTS = re.compile(rb"(?:\xef\xbb\xbf|\s|#[^\n]*+)*+")
 _BEFORE_VARIABLES = rb"(?:TITLE|FILETYPE|DATASETAUXDATA\s+[\w.]+)\s*="
@@ -56,7 +56,7 @@ def grids_of_runs(files: list[Path]) -> list[Path]:
     named = [file for file in files if file.suffix.lower() in (".dat", ".tec", ".plt")]
     for file in {*named[:1], *named[len(named) // 2 :][:1], *named[-1:]}:
         with suppress(OSError, SampleError):
-            if not is_placeholder(file) and file_type(file) == "SOLUTION":
+            if file_type(file) == "SOLUTION":
                 return grids_beside(file)
     return []
 
