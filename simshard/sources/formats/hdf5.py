@@ -18,6 +18,7 @@ from simshard.model.tree import Array
 from simshard.sources.formats.damage import DEFLATE_RATIO, check_claimed_size, reporting_damage
 from simshard.sources.formats.hdf5_references import check_references
 from simshard.sources.formats.hdf5_storage import (
+    MAX_FILLED_BYTES,
     Selection,
     file_of,
     is_stored,
@@ -33,8 +34,7 @@ from simshard.sources.formats.references import confined_to, referred_file
 HDF5_MARK = rb"(.{512})*?\x89HDF\r\n\x1a\n"
 _MIN_LAZY_VALUES = 4096
 _MAX_VIRTUAL_DEPTH = 16
-# A small file may claim this much, as a preallocated or sparse one does.
-_MAX_FILLED_BYTES, _MAX_EMPTY_LENGTH = 256 << 20, 1 << 20
+_MAX_EMPTY_LENGTH = 1 << 20
 # How much of a dataset is read at once, and of all the datasets of a file.
 _MIN_SLAB_BYTES, _MAX_SLAB_BYTES = 1 << 20, 128 << 20
 
@@ -143,7 +143,7 @@ def _is_written(dataset: h5py.Dataset, selection: Selection, depth: int = 0) -> 
 
 def _check_claim(dataset: h5py.Dataset, count: int) -> None:
     """Refuse more values than a dataset's file can hold, unless they are few enough to fill in."""
-    if count * (size := dataset.dtype.itemsize) > _MAX_FILLED_BYTES:
+    if count * (size := dataset.dtype.itemsize) > MAX_FILLED_BYTES:
         what = f'values of "{dataset.name}"'
         check_claimed_size(file_of(dataset), count, what, size / DEFLATE_RATIO)
 

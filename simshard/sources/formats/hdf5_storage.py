@@ -21,6 +21,8 @@ from simshard.model.tree import Array
 Selection = tuple[range, ...]
 _InSource = Callable[[tuple[int, ...]], Selection]  # takes the source's shape
 _UNLIMITED = 1 << 62
+# A small file may claim this much, as a preallocated or sparse one does.
+MAX_FILLED_BYTES = 256 << 20
 
 
 def selection_of(where: Any, shape: tuple[int, ...]) -> Selection:
@@ -52,7 +54,7 @@ def is_stored(dataset: h5py.Dataset, selection: Selection) -> bool:
         return bool((last + 1) * dataset.dtype.itemsize <= _external_bytes(dataset))
     if not (chunks := dataset.chunks):
         return bool(dataset.id.get_storage_size())
-    if (stored := _stored_chunks(dataset)) is None:
+    if (stored := stored_chunks(dataset)) is None:
         return True
     wanted, rows = 1, selection[0]
     stored = stored[slice(*stored[:, 0].searchsorted([rows[0] - chunks[0] + 1, rows[-1] + 1]))]
@@ -116,7 +118,7 @@ def _external_bytes(dataset: h5py.Dataset) -> int:
     return total
 
 
-def _stored_chunks(dataset: h5py.Dataset) -> Array | None:
+def stored_chunks(dataset: h5py.Dataset) -> Array | None:
     """Return the first index of each chunk of a dataset in order, or None if it has them all.
 
     HDF5 goes through all chunks to answer even for one, so the answer is kept for the next sample.

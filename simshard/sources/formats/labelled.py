@@ -11,10 +11,20 @@ from simshard.model.meshes.mesh import COMPONENT_NAMES
 from simshard.model.meshes.named_arrays import NamedArrays, checked_times
 from simshard.model.noted_units import note_axes, note_units
 from simshard.model.schema import CELL, COMPONENT, POINT, TIME
-from simshard.sources.formats.cf.coordinates import along_marked_axes, bounds_in, directions_in
+from simshard.sources.formats.cf.coordinates import (
+    along_marked_axes,
+    bounds_in,
+    directions_in,
+    inheriting,
+)
 from simshard.sources.formats.cf.dimensions import along_time, declared_dimensions, is_component
-from simshard.sources.formats.cf.odd_variables import with_members_apart, without_odd_variables
-from simshard.sources.formats.cf.opening import NOTES, open_groups
+from simshard.sources.formats.cf.odd_variables import (
+    NOTES,
+    with_members_apart,
+    without_blank_coordinates,
+    without_odd_variables,
+)
+from simshard.sources.formats.cf.opening import open_groups
 from simshard.sources.formats.cf.ugrid import Topology, take_topologies
 from simshard.sources.formats.cf.values import decoded
 from simshard.sources.formats.grids import gridded_sample
@@ -36,19 +46,14 @@ def sample_of_groups(
     groups: dict[str, Any], path: Path, notes: list[str], index: Mapping[str, int] = {}
 ) -> LazySample:
     """Read xarray datasets, given by group, as one sample: whole, or at an `index` by dimension."""
-    notes += dict.fromkeys(note for own in groups.values() for note in own.encoding.get(NOTES, ()))
-    groups = {name: _numbers_at(own, index, notes) for name, own in groups.items()}
+    groups = {name: without_odd_variables(own) for name, own in groups.items()}
+    notes += dict.fromkeys(note for own in groups.values() for note in own.encoding[NOTES])
+    groups = {name: _numbers_at(inheriting(name, groups), index, notes) for name in groups}
     filled = {name: dataset for name, dataset in groups.items() if dataset.data_vars}
     if not filled:
         raise SampleError(" ".join([f"{path.name} holds no variables.", *notes]).rstrip("."))
-    # A group may use the coordinates of the file's root.
-    root = groups[""].coords if "" in groups else {}
     samples = {
-        name.replace("/", "_") or "Zone": _sample_of(
-            own.assign_coords({d: root[d] for d in own.dims if d in root and d not in own.coords}),
-            notes,
-        )
-        for name, own in filled.items()
+        name.replace("/", "_") or "Zone": _sample_of(own, notes) for name, own in filled.items()
     }
     sample = combined(samples, [])
     for dataset in groups.values():
@@ -59,9 +64,8 @@ def sample_of_groups(
 
 
 def _numbers_at(dataset: Any, index: Mapping[str, int], notes: list[str]) -> Any:
-    dataset = without_odd_variables(dataset, notes)
     dataset = dataset.isel(index, missing_dims="ignore") if index else dataset
-    return decoded(with_members_apart(dataset), index, notes)
+    return without_blank_coordinates(decoded(with_members_apart(dataset), index, notes), notes)
 
 
 def _sample_of(dataset: Any, notes: list[str]) -> LazySample:
@@ -70,8 +74,8 @@ def _sample_of(dataset: Any, notes: list[str]) -> LazySample:
     space = {dimension for mesh in meshes for dimension in mesh.locations}
     dataset, axes = along_time(dataset, declared, space)
     if not (declared or meshes):
-        named = {name for name, axis in axes.items() if axis in (TIME, COMPONENT, "x", "y", "z")}
-        dataset = along_marked_axes(dataset, named)
+        taken = {name for name, axis in axes.items() if axis in (TIME, COMPONENT)}
+        dataset = along_marked_axes(dataset, taken)
         axes = {name: axes.get(name, name) for name in dataset.dims}
     for name, variable in dataset.variables.items():
         note_units(str(name), variable.attrs.get("units"))
@@ -123,7 +127,7 @@ def _as_named(
     """Put each variable on its mesh, or on a grid of its dimensions. `texts` gets the others."""
     times = dataset[time].values if time else None
     if times is not None:
-        checked_times(times, "time")  # since fields without a step may claim axes of any length
+        checked_times(times, str(time))  # since fields without a step may claim axes of any length
     bounds, directions = bounds_in(dataset), directions_in(dataset)
     grids: dict[frozenset[str], Grid] = {}
     others: dict[str, GridVariable] = {}

@@ -56,7 +56,7 @@ def check_crc(member: IO[bytes]) -> None:
 
 
 def read_header(file: IO[bytes], path: Path, member: zipfile.ZipInfo | None = None) -> NpyHeader:
-    """Read up to an array's values, and refuse one that is pickled or larger than its file."""
+    """Read up to an array's values, and refuse one that is pickled or does not fit its file."""
     start, where = file.tell(), array_label(path, member)
     with reporting_damage(where, ValueError, problem=_NOT_NUMPY):
         headers = np.lib.format
@@ -70,6 +70,14 @@ def read_header(file: IO[bytes], path: Path, member: zipfile.ZipInfo | None = No
         raise SampleError(f"{where} is cut short or damaged: it claims {count:,} values")
     if ratio := _RATIOS.get(member.compress_type) if member else 1:
         check_claimed_size(path, count, "values", max(size, 1) / ratio)
+    if not member and path.stat().st_size > (end := (first := file.tell()) + count * size):
+        file.seek(end)
+        if file.read(headers.MAGIC_LEN).startswith(headers.MAGIC_PREFIX):
+            raise SampleError(
+                f"{where} holds several arrays, one after another, and does not say what they "
+                "are. Name them with numpy.savez, or join them with numpy.stack"
+            )
+        file.seek(first)
     return header
 
 

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from simshard.model.errors import SampleError
+from simshard.model.tree import Array
 from simshard.model.wording import listed
-from simshard.sources.formats.cf.chunks import MAX_FILLED_BYTES, StoredChunks
+from simshard.sources.formats.cf.chunks import StoredChunks, check_unwritten_size
 from simshard.sources.formats.cf.coordinates import TIME_NAMES
 from simshard.sources.formats.cf.values import with_nan
-from simshard.sources.formats.damage import DEFLATE_RATIO
 from simshard.sources.formats.extras import import_extra
-from simshard.sources.formats.lazy_sample import Advice, LazySample
-from simshard.sources.formats.nested_arrays import ArrayFile, ArrayInFile, ArrayPath, Index
+from simshard.sources.formats.lazy_sample import Advice
+from simshard.sources.formats.nested_arrays import ArrayFile, ArrayInFile, Index
 from simshard.sources.formats.references import check_links_below
 
 _CHUNK_KEY = re.compile(r"(?:c[./])?(\d+(?:[./]\d+)*)")
@@ -47,11 +47,12 @@ class ZarrStore:
         self.path = path
         self._stored: dict[str, StoredChunks] = {}
         self._zeros: list[str] = []  # the arrays whose absent chunks are zeros
+        self._samples: dict[str | int, tuple[Array, list[str]]] = {}
         self.groups = {name: item for name, item in items.items() if isinstance(item, zarr.Group)}
         self.arrays = {name: item for name, item in items.items() if name not in self.groups}
         for name, array in self.arrays.items():
-            metadata = array.metadata.to_dict()
-            if "pickle" in str([metadata.get(key) for key in ("filters", "compressor", "codecs")]):
+            codecs = [getattr(array.metadata, k, None) for k in ("filters", "compressor", "codecs")]
+            if "pickle" in str(codecs).lower():
                 raise SampleError(
                     f'"{name}" in {path.name} is pickled, and such data is never loaded'
                 )
@@ -74,13 +75,16 @@ class ZarrStore:
         files = {name: self._chunk_files(own) for name, own in self.arrays.items() if own.shape}
         stored = {name: _stored(self.arrays[name], own) for name, own in files.items()}
         counts = {name: own.count_missing(own.shape) for name, own in stored.items()}
-        self._check_size(counts, sum(sum(own.values()) for own in files.values()))
+        claims = {name: (count, self.arrays[name].dtype.itemsize) for name, count in counts.items()}
+        check_unwritten_size(self.path, claims, sum(sum(own.values()) for own in files.values()))
         gaps = [n for n, count in counts.items() if count and self.arrays[n].dtype.kind in "biufc"]
         zeros = [name for name in gaps if _omits_zeros(self.arrays[name], files[name])]
         self._stored, self._zeros = stored, zeros
-        self._check_last_step()
+        self._check_steps()
         advice: list[str] = []
-        if shown := [name for name in zeros if math.prod(stored[name].shape) > 1]:
+        # Counts and masks are often all zeros, and have no other fill value to turn to.
+        reals = [name for name in zeros if self.arrays[name].dtype.kind in "fc"]
+        if shown := [name for name in reals if math.prod(stored[name].shape) > 1]:
             advice.append(
                 Advice(
                     f"Absent chunks of {listed(shown)} are read as zeros, since writers omit "
@@ -106,57 +110,48 @@ class ZarrStore:
             if len(index) == len(counts) and all(map(int.__lt__, index, counts))
         }
 
-    def _check_size(self, missing: Mapping[str, int], stored_bytes: int) -> None:
-        sizes = {name: count * self.arrays[name].dtype.itemsize for name, count in missing.items()}
-        if sum(sizes.values()) > max(MAX_FILLED_BYTES, stored_bytes * DEFLATE_RATIO):
-            name = max(sizes, key=sizes.__getitem__)
-            raise SampleError(
-                f"{self.path.name} is cut short or damaged: it claims {missing[name]:,} values of "
-                f'"{name}" that it has no chunks for, and holds only {stored_bytes:,} bytes'
-            )
-
     def check_sample(self, axis: str | int, index: int) -> None:
         """Raise `SampleError` if no field has a chunk at one sample's index of an axis."""
-        axes = {}
-        for name, own in self._stored.items() if self._zeros else ():
-            if isinstance(axis, int) and axis < len(own.shape):
-                axes[name] = axis
-            elif axis in (names := _dimensions(self.arrays[name])):
-                axes[name] = names.index(str(axis))
-        self._check_reached(axes, index, f"sample {index}")
+        if axis not in self._samples:
+            axes = {name: _position(self.arrays[name], axis) for name in self._stored}
+            self._samples[axis] = self._reached(axes)
+        reached, cut = self._samples[axis]
+        if cut and not reached[index]:
+            raise self._never_written(f"sample {index}", cut)
 
-    def _check_last_step(self) -> None:
+    def _check_steps(self) -> None:
+        """Refuse a step without a chunk after one that has some, since only a start is at rest."""
         lists = {o.shape for name, o in self._stored.items() if name.split("/")[-1] in TIME_NAMES}
-        axes = {}
+        by_length: dict[int, dict[str, int | None]] = {}
         for name, own in self._stored.items():
             names = _dimensions(self.arrays[name]) or ["time" if own.shape[:1] in lists else ""]
             if times := [axis for axis, key in enumerate(names) if str(key).lower() in TIME_NAMES]:
-                axes[name] = times[0]
-        self._check_reached(axes, -1, "the last step")
+                by_length.setdefault(own.shape[times[0]], {})[name] = times[0]
+        for reached, cut in map(self._reached, by_length.values()):
+            if cut and (gaps := reached < np.logical_or.accumulate(reached)).any():
+                raise self._never_written(f"step {gaps.argmax()}", cut)
 
-    def _check_reached(self, axes: Mapping[str, int], index: int, what: str) -> None:
-        """Refuse an index at which all fields would be zeros for lack of chunks, unlike elsewhere.
+    def _reached(self, axes: Mapping[str, int | None]) -> tuple[Array, list[str]]:
+        """Return where along their axes any field has a chunk, and those that are zeros elsewhere.
 
-        A solver that dies leaves that in a store whose whole shape was given at the start.
+        A solver that dies leaves such a gap in a store whose whole shape was given at the start.
         """
-        fields = {name: own for name in axes if (own := self._stored[name]).shape[1:]}
-        for name, (shape, chunk, indices) in fields.items():
-            axis = axes[name]
-            if (indices[:, axis] == index % max(shape[axis], 1) // chunk[axis]).any():
-                return
-        if cut := [name for name in self._zeros if name in fields and len(fields[name].indices)]:
-            raise SampleError(
-                f"{self.path.name} is cut short: {what} of {listed(cut)} was never written. If it "
-                f"is all zeros, {_REMEDY}"
-            )
+        fields = {n: at for n, at in axes.items() if at is not None and self.arrays[n].ndim > 1}
+        if not (cut := [n for n in self._zeros if n in fields and len(self._stored[n].indices)]):
+            return np.zeros(0, bool), []
+        lengths = (self.arrays[name].shape[at] for name, at in axes.items() if at is not None)
+        reached = np.zeros(max(lengths), bool)
+        for name, axis in fields.items():
+            _, chunk, indices = self._stored[name]
+            for first in np.unique(indices[:, axis]) * chunk[axis]:
+                reached[first : first + chunk[axis]] = True
+        return reached, cut
 
-
-class _ArraysWithAdvice(ArrayFile):
-    advice: list[str]
-
-    def sample_of(self, values: Mapping[ArrayPath, Any], notes: list[str]) -> LazySample:
-        notes += self.advice
-        return super().sample_of(values, notes)
+    def _never_written(self, what: str, names: list[str]) -> SampleError:
+        return SampleError(
+            f"{self.path.name} is cut short: {what} of {listed(names)} was never written. If it "
+            f"is all zeros, {_REMEDY}"
+        )
 
 
 def unlabelled_arrays(path: Path) -> ArrayFile | None:
@@ -166,8 +161,8 @@ def unlabelled_arrays(path: Path) -> ArrayFile | None:
     named = sum(bool(own.shape) for name, own in store.arrays.items() if name not in odd)
     if store.groups and (not odd or named > sum(bool(store.arrays[name].shape) for name in odd)):
         return None
-    found = _ArraysWithAdvice(path.name, {}, {})
-    unwritten, found.advice = store.unwritten()
+    unwritten, advice = store.unwritten()
+    found = ArrayFile(path.name, {}, {}, tuple(advice))
     for name, group in store.groups.items():
         names = tuple(filter(None, name.split("/")))
         found.attributes.update({(*names, key): value for key, value in group.attrs.items()})
@@ -194,6 +189,12 @@ def _read(store: ZarrStore, name: str, stored: StoredChunks | None, index: Index
 def _dimensions(array: Any) -> list[str]:
     names = getattr(array.metadata, "dimension_names", None)
     return list(names or array.attrs.get(_DIMENSIONS) or ())
+
+
+def _position(array: Any, axis: str | int) -> int | None:
+    """Return which of an array's axes has a name or a number, if any."""
+    axes: list[Any] = _dimensions(array) if isinstance(axis, str) else list(range(array.ndim))
+    return axes.index(axis) if axis in axes else None
 
 
 def _chunk(array: Any) -> tuple[int, ...]:

@@ -36,6 +36,10 @@ def read(tmp_path, **variables):
     return sample, [str(warning.message) for warning in caught]
 
 
+def letters(*texts):
+    return np.array(texts, "S").view("S1").reshape(len(texts), -1)
+
+
 def field(axes, *shape, **attrs):
     return axes, np.arange(np.prod(shape), dtype=float).reshape(shape), attrs
 
@@ -49,6 +53,9 @@ def field(axes, *shape, **attrs):
         ("rec", {"clock": ("rec", [3, 6], {"axis": "T"})}),
         ("rec", {"clock": ("rec", [3, 6], SINCE)}),
         ("rec", {"start": ("rec", [0, 3], SINCE), "clock": ("rec", [3, 6], STATED)}),
+        ("rec", {"t": ("rec", [3, 6], {"units": "s"})}),
+        ("time", {"time": ("time", [0, 1], {"units": "1"}), "clock": ("time", [3, 6], STATED)}),
+        ("Time", {"Times": ("Time n", letters("1970-01-01_00:00:03", "1970-01-01_00:00:06"))}),
         ("time_step", {"time": ("time_step", [3, 6])}),
         ("time", {"time": ("time", [3, 6], SINCE), "end": ("time", [6, 9], STATED)}),
         ("time", {"reftime": ("reftime", [0], SINCE), "time": ("time", [3, 6], SINCE)}),
@@ -70,6 +77,7 @@ def test_the_steps_are_at_the_times_that_the_file_marks(tmp_path, axis, clocks, 
         ({"clock": ("", 6, SINCE | {"bounds": "ends"}), "ends": ("two", [3, 6], SINCE)}, [6]),
         ({"launched": ("", 6, SINCE)}, [0]),
         ({"arrival": ("x", [1, 2, 3], SINCE)}, [0]),
+        ({"built": ("n", [1, 2], SINCE), "lat": ("n", [5, 4]), "lon": ("n", [7, 9])}, [0]),
         ({"opened": ("station", [3, 1, 2], STATED)}, [0]),
     ],
 )
@@ -113,6 +121,45 @@ def test_marks_say_which_axis_is_x_y_and_z(tmp_path, marks, dimensions):
     assert (corner, sample["u"][1, 0, 0]) == ([2, 3, 6], 4)
 
 
+@pytest.mark.parametrize(
+    ("axis", "name", "attrs"),
+    [("x", "lon", {"units": "degrees_east"}), ("i", "e", {"axis": "X"}), ("nx", "x", {})],
+)
+def test_the_only_list_of_positions_along_a_dimension_is_its_axis(tmp_path, axis, name, attrs):
+    sample, _ = read(tmp_path, **{name: (axis, [5, 7], attrs)}, u=field(f"j {axis}", 1, 2))
+    assert sample["Zone/GridCoordinates/CoordinateX"].tolist() == [[5, 7]]
+
+
+@pytest.mark.parametrize(("axis", "name", "attrs"), [("rec", "a", STATED), ("Time", "XTIME", {})])
+def test_times_that_repeat_are_neither_space_nor_numbered(tmp_path, axis, name, attrs):
+    with pytest.raises(SampleError, match=f'"{name}" must increase'):
+        read(tmp_path, **{name: (axis, [3, 6, 6], attrs)}, u=field(f"{axis} x", 3, 2))
+
+
+def test_a_group_has_the_times_and_axes_of_the_groups_above(tmp_path):
+    path = write(tmp_path / "a.nc", clock=("rec", [3, 6], STATED))
+    with netCDF4.Dataset(path, "a") as file:
+        file.createGroup("a").createDimension("x", 2)
+        file.createVariable("a/x", "f4", "x")[:] = [5, 7]
+        file.createVariable("a/b/u", "f4", ("rec", "x"))[:] = [[1, 2], [3, 4]]
+    sample = simshard.read_run(path)
+    assert (sample["u", 6].tolist(), sample["CoordinateX", 6].tolist()) == ([3, 4], [5, 7])
+
+
+def test_coordinates_that_were_never_written_give_way_to_indices(tmp_path):
+    blank = {name: (name, [-9.0, -9.0], {"_FillValue": -9.0}) for name in ("time", "x")}
+    sample, (warned,) = read(tmp_path, **blank, u=field("time x", 2, 2))
+    assert (sample.times, sample["CoordinateX", 1].tolist()) == ([0, 1], [0, 1])
+    assert warned.endswith("having no value: time, x.")
+    with pytest.raises(SampleError, match="one finite number for each time step"):
+        read(tmp_path, **blank, u=("time x", np.full((2, 2), np.nan)))
+
+
+def test_a_map_projection_gives_no_warning(tmp_path):
+    crs = "", np.int32(-2147483647), {"grid_mapping_name": "latitude_longitude"}
+    assert read(tmp_path, crs=crs, u=field("x", 2))[1] == []
+
+
 def test_odd_variables_are_named_and_the_others_are_read(tmp_path):
     sample, warned = read(
         tmp_path,
@@ -122,11 +169,12 @@ def test_odd_variables_are_named_and_the_others_are_read(tmp_path):
         events=field("event", 0),
         crs=("", np.int32(-2147483647)),
         x=("", 1.0),
+        title=("letter", letters(b"\xe9t\xe9")[0], {"_Encoding": "utf-8"}),
         level=field("level x", 2, 3),
     )
     assert (sample["u"].tolist(), sample["level_values"].shape) == ([0, 1, 2], (2, 3))
     named = sorted(note.rpartition(": ")[2] for note in warned)
-    assert named == ["crs.", "events.", "links.", "scaled.", "x."]
+    assert named == ["crs.", "events.", "links.", "scaled.", "title.", "x."]
 
 
 def test_fields_without_any_step_are_refused(tmp_path):

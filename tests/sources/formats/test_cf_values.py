@@ -48,6 +48,9 @@ def write_raw(path, dtype, values, attrs, form="NETCDF4"):
         ("i2", [2, -32767], SCALED, [11, nan]),
         ("i2", [32766, -32767], SCALED, [16393, -16373.5]),
         ("i2", [[32766, -32767], [-32767] * 2], SCALED, [[16393, -16373.5], [nan, nan]]),
+        ("i2", [30000, -32767], {}, np.float32([30000, nan])),
+        ("i2", [-32000, -32767], SCALED, [-15990, -16373.5]),
+        ("i2", [32767, 2, -32767], SCALED | {"missing_value": np.int16(32767)}, [nan, 11, nan]),
         ("i2", [20000], {"scale_factor": np.int16(10)}, [200000.0]),
         ("f4", [1, 1e20], {"missing_value": 1e20}, np.float32([1, nan])),
         ("f8", [1, -8, -9], {"missing_value": [-8.0, -9.0]}, [1, nan, nan]),
@@ -171,12 +174,21 @@ def test_a_lost_zarr_chunk_is_nan_unless_it_may_be_zeros(tmp_path, version, labe
 
 
 @STORES
-def test_a_zarr_store_without_its_last_step_is_refused(tmp_path, version, labelled):
-    path = zarr_store(tmp_path / "a.zarr", [ROW, ROW, ZEROS], version, labelled)
-    with pytest.raises(SampleError, match="the last step of u was never written"):
-        simshard.read_run(path)
+def test_a_zarr_store_that_lacks_a_step_is_refused(tmp_path, version, labelled):
+    for step, values in {1: [ROW, ZEROS, ROW], 2: [ROW, ROW, ZEROS]}.items():
+        path = zarr_store(tmp_path / "a.zarr", values, version, labelled)
+        with pytest.raises(SampleError, match=f"step {step} of u was never written"):
+            simshard.read_run(path)
     zarr_store(path, [ROW, ROW, ZEROS], version, labelled, omits=False)
     assert_array_equal(simshard.read_run(path)["u", 3], ZEROS)
+
+
+@pytest.mark.filterwarnings("ignore:The data type")
+def test_what_xarray_writes_to_zarr_gives_no_warning(tmp_path):
+    dataset = xarray.Dataset({"u": ("x", [1.0, 0.0]), "land": ("x", [0, 0]), "name": "calm"})
+    dataset.to_zarr(tmp_path / "a.zarr", consolidated=False)
+    sample, warned = read(tmp_path / "a.zarr")
+    assert (sample["land"].tolist(), warned) == ([0, 0], "")
 
 
 @pytest.mark.parametrize("names", [["case", "x"], None])
@@ -192,7 +204,7 @@ def test_a_sample_that_no_zarr_chunk_holds_is_quarantined(stages, runs, names):
 def test_a_zarr_array_that_claims_far_more_than_its_chunks_is_refused(tmp_path):
     file = zarr_store(tmp_path / "a.zarr", [ROW] * 3, 2) / "u" / ".zarray"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"shape": [3, 10**12]}))
-    with pytest.raises(SampleError, match=r'a\.zarr .* claims 2,999,999,999,808 values of "u"'):
+    with pytest.raises(SampleError, match=r'a\.zarr .* claims 2,999,999,999,808 values .* "u"'):
         simshard.read_run(tmp_path / "a.zarr")
 
 

@@ -60,3 +60,12 @@ def test_the_samples_of_an_archive_do_not_each_read_all_of_it(tmp_path):
     before = bytes_read()
     first_sample(path)
     assert bytes_read() - before < path.stat().st_size / 4
+
+
+@pytest.mark.parametrize("read", [simshard.read_run, first_sample])
+def test_arrays_saved_after_the_first_are_not_dropped(tmp_path, read):
+    with (tmp_path / "a.npy").open("wb") as file:
+        np.save(file, np.zeros((2, 3)))
+        np.save(file, np.ones((2, 3)))
+    with pytest.raises(SampleError, match="holds several arrays"):
+        read(tmp_path / "a.npy")

@@ -11,9 +11,12 @@ import numpy as np
 from simshard.model.tree import Array
 from simshard.sources.formats.damage import DEFLATE_RATIO, check_claimed_size
 from simshard.sources.formats.hdf5 import objects_below, open_hdf5
-
-# So many bytes of values that are not stored are filled in, however small the file is.
-MAX_FILLED_BYTES = 256 << 20
+from simshard.sources.formats.hdf5_storage import (
+    MAX_FILLED_BYTES,
+    is_stored,
+    selection_of,
+    stored_chunks,
+)
 
 
 class StoredChunks(NamedTuple):
@@ -56,27 +59,27 @@ def stored_in_hdf5(path: Path) -> dict[str, StoredChunks]:
     return found
 
 
-def check_unwritten_size(path: Path, claims: Mapping[str, tuple[int, int]]) -> None:
+def check_unwritten_size(
+    path: Path, claims: Mapping[str, tuple[int, int]], stored_bytes: int | None = None
+) -> None:
     """Refuse a small file with huge variables, given the count and size of what each one lacks."""
     sizes = {name: count * size for name, (count, size) in claims.items()}
     if (total := sum(sizes.values())) > MAX_FILLED_BYTES:
         count = sum(count for count, _ in claims.values())
         what = f'values that were never written, above all in "{max(sizes, key=sizes.__getitem__)}"'
-        check_claimed_size(path, count, what, total / count / DEFLATE_RATIO)
+        check_claimed_size(path, count, what, total / count / DEFLATE_RATIO, size=stored_bytes)
 
 
 def _stored(dataset: h5py.Dataset) -> StoredChunks | None:
-    shape, corners = dataset.shape, list[tuple[int, ...]]()
-    if not shape:
+    if not (shape := dataset.shape) or dataset.is_virtual:
         return None
-    if not (chunk := dataset.chunks):
-        if dataset.id.get_storage_size() or dataset.is_virtual or dataset.external:
-            return None
-        chunk = tuple(max(size, 1) for size in shape)
-    elif dataset.id.get_num_chunks() < math.prod(-(np.negative(shape) // chunk).astype(object)):
-        dataset.id.chunk_iter(lambda info: corners.append(info.chunk_offset))
-    elif None in dataset.maxshape:
-        chunk, corners = tuple(max(size, 1) for size in shape), [(0,) * len(shape)]
-    else:
+    if dataset.chunks and (corners := stored_chunks(dataset)) is not None:
+        return StoredChunks(shape, dataset.chunks, corners // dataset.chunks)
+    is_whole = not dataset.size or is_stored(dataset, selection_of((), shape))
+    if is_whole and None not in dataset.maxshape:
         return None
-    return StoredChunks(shape, chunk, np.array(corners, np.int64).reshape(-1, len(shape)) // chunk)
+    # As one chunk, which is there or not.
+    chunk = tuple(max(size, 1) for size in shape)
+    return StoredChunks(
+        shape, chunk, np.zeros((int(is_whole and dataset.size > 0), len(shape)), int)
+    )

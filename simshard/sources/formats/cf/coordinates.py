@@ -1,13 +1,19 @@
 """Reads the marks by which the CF conventions say that a variable is time or an axis of space."""
 
 import re
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from simshard.model.tree import Array
+from simshard.sources.formats.nested_arrays import texts_of
+
 TIME_NAMES = ("time", "t", "times", "valid_time")
 # As a variable's name, `t` is as often a temperature.
 _CLOCK_NAMES = ("time", "times", "valid_time", "xtime")
+_TIME_UNITS = r"m?s|h|(sec|second|min|minute|hour|day|year)s?"
+_PLACE_NAMES = ("x", "y", "z", "lon", "lat", "longitude", "latitude")
 # For X, Y and Z: the standard names, and the units.
 _MARKS = (
     (r"(grid_)?longitude|projection_x_(angular_)?coordinate", r"degrees?_?(east|E)"),
@@ -60,21 +66,32 @@ def directions_in(dataset: Any) -> dict[str, int]:
     return {name: direction for name, direction in marked.items() if direction is not None}
 
 
+def places_along(dataset: Any, dimension: str) -> list[str]:
+    """Return the lists along a dimension that are marked or named as positions in space."""
+    return [
+        name
+        for name, own in dataset.variables.items()
+        if own.dims == (dimension,) and own.dtype.kind in "iuf"
+        # A height or a pressure is as often a result.
+        if direction_of(own) in ((0, 1, 2) if name in dataset.coords else (0, 1))
+        or text_of(own, "axis").upper() == "Z"
+        or str(name).lower() in _PLACE_NAMES
+    ]
+
+
 def along_marked_axes(dataset: Any, taken: set[str]) -> Any:
-    """Return the dataset with a list such as `lon(i)` as its dimension, unless that is `taken`.
+    """Return the dataset with a list such as `lon(i)` or `x(nx)` as its dimension, if not `taken`.
 
     It must be the dimension's only coordinate in space, unlike those of a list of stations.
     """
     for dimension in [d for d in dataset.dims if d not in taken and d not in dataset.variables]:
-        marked = [
-            name
-            for name, own in dataset.variables.items()
-            if own.dims == (dimension,) and own.dtype.kind in "iuf"
-            if (name in dataset.coords or "axis" in own.attrs) and direction_of(own) is not None
-        ]
-        values = dataset.variables[marked[0]].values if len(marked) == 1 else None
-        if values is not None and (increases(values) or increases(values[::-1])):
-            dataset = dataset.swap_dims({dimension: marked[0]})
+        name, *others = places_along(dataset, dimension) or [""]
+        if not name or others or name in dataset.dims:
+            continue
+        own = dataset.variables[name]
+        is_axis = direction_of(own) is not None or name.lower() in dimension.lower()
+        if is_axis and (increases(own.values) or increases(own.values[::-1])):
+            dataset = dataset.swap_dims({dimension: name})
     return dataset
 
 
@@ -93,6 +110,25 @@ def is_marked_time(variable: Any) -> bool:
     return _is_stated_time(variable) or " since " in text_of(variable, "units").lower()
 
 
+def has_time_units(variable: Any) -> bool:
+    """Return whether a variable is in seconds, days or the like."""
+    return bool(re.fullmatch(_TIME_UNITS, text_of(variable, "units")))
+
+
+def dates_along(dataset: Any, dimension: str) -> Array | None:
+    """Return the seconds since 1970 of a dimension's dates, such as WRF's text `Times`."""
+    for name, own in dataset.variables.items():
+        is_named = name == dimension or str(name).lower() in _CLOCK_NAMES
+        if own.dims != (dimension,) or not is_named or own.dtype.kind not in "MOSU":
+            continue
+        texts = texts_of(own.values.astype(str) if own.dtype.kind == "M" else own.values)
+        if all(re.match(r"\d{4}-\d\d-\d\d", str(text)) for text in texts):
+            with suppress(ValueError):  # such as the 30th of February in a model's calendar
+                dates = np.array([t.replace("_", "T").rstrip("Z ") for t in texts], "M8[us]")
+                return (dates - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    return None
+
+
 def clocks_in(dataset: Any, dimensions: tuple[str, ...]) -> dict[str, Evidence]:
     """Return the variables of just these dimensions that may be the times."""
     bounds, found = bounds_in(dataset), {}
@@ -100,9 +136,27 @@ def clocks_in(dataset: Any, dimensions: tuple[str, ...]) -> dict[str, Evidence]:
         if own.dims != dimensions or own.dtype.kind not in "iuf" or name in bounds:
             continue
         is_coordinate = name in dataset.coords
-        is_named = str(name).lower() in (TIME_NAMES if is_coordinate else ()) + _CLOCK_NAMES
+        names = (*_CLOCK_NAMES, "t") if is_coordinate or has_time_units(own) else _CLOCK_NAMES
+        is_named = str(name).lower() in names
         if is_named or is_marked_time(own):
             found[name] = Evidence(
                 _is_stated_time(own), is_marked_time(own), is_named, is_coordinate
             )
     return found
+
+
+def inheriting(group: str, groups: dict[str, Any]) -> Any:
+    """Return a group with the coordinates and times that the groups above it have for it."""
+    dataset = groups[group]
+    while group:
+        if (above := groups.get(group := group.rpartition("/")[0])) is None:
+            continue
+        inherited = {
+            name: above.variables[name]
+            for dimension, size in dataset.sizes.items()
+            if dimension not in dataset.variables and above.sizes.get(dimension) == size
+            for name in [dimension, *clocks_in(above, (dimension,))]
+            if name in above.variables and name not in dataset.variables
+        }
+        dataset = dataset.assign_coords(inherited) if inherited else dataset
+    return dataset

@@ -14,15 +14,18 @@ from simshard.sources.formats.cf.coordinates import (
     TIME_NAMES,
     Evidence,
     clocks_in,
+    dates_along,
     directions_in,
+    has_time_units,
     increases,
     is_marked_time,
+    places_along,
     text_of,
 )
 
 _STEPS = ("step", "steps", "timestep", "time_step", "lead_time", "forecast_period", "frame")
+_SINCE_1970 = "seconds since 1970-01-01"
 _COMPONENTS = ("component", "components", "comp", "channel", "channels", "variable", "var", "field")
-_TIME_UNITS = ("s", "ms", "sec", "second", "min", "minute", "h", "hour", "day", "year")
 
 
 def time_dimensions(dataset: Any) -> list[str]:
@@ -50,6 +53,8 @@ def along_time(
         dataset = dataset.swap_dims({time: clock})
         if time in TIME_KEYS and time in dataset.variables:  # which only counts the steps
             dataset = dataset.rename_vars({time: f"{time}_index"})
+    elif time and not clock and (seconds := dates_along(dataset, time)) is not None:
+        dataset = dataset.assign_coords({time: (time, seconds, {"units": _SINCE_1970})})
     return dataset, _with_time(dataset, declared, clock or time)
 
 
@@ -61,12 +66,12 @@ def _time_dimension(dataset: Any, declared: dict[str, str], space: set[str]) -> 
             name: max(found.values())
             for name in dataset.dims
             if name not in taken and not is_component(dataset, name)
-            if (found := _rising_clocks(dataset, name))
+            if (found := _telling_clocks(dataset, name))
         }
         times = [name for name, own in evidence.items() if own == max(evidence.values())]
-    elif times == ["T"] and not any(own.is_marked for own in clocks_in(dataset, ("T",)).values()):
-        units = text_of(dataset["T"], "units")
-        if units not in _TIME_UNITS and units.removesuffix("s") not in _TIME_UNITS:
+    elif times == ["T"] and not has_time_units(dataset["T"]):
+        marked = [own for own in clocks_in(dataset, ("T",)).values() if own.is_marked]
+        if not marked:
             raise _which_is_time(dataset, declared, ["T", None])
     longer = [name for name in times if dataset.sizes[name] > 1]
     if longer[1:]:
@@ -74,30 +79,39 @@ def _time_dimension(dataset: Any, declared: dict[str, str], space: set[str]) -> 
     return next(iter(longer or times), None)
 
 
-def _rising_clocks(dataset: Any, dimension: str) -> dict[str, Evidence]:
+def _telling_clocks(dataset: Any, dimension: str) -> dict[str, Evidence]:
     """Return the lists that show a dimension to be time."""
-    # Along an axis of its own, a list of dates may say when something arrives there.
-    is_bare = dimension not in dataset.variables and dimension.lower() not in ("x", "y", "z")
-    is_long = dataset.sizes[dimension] > 1
-    return {
-        name: own
-        for name, own in clocks_in(dataset, (dimension,)).items()
-        if own.is_sure or (is_long and (is_bare or own.is_named))
-        if increases(dataset.variables[name].values)
-    }
+    if not (clocks := clocks_in(dataset, (dimension,))):
+        return {}
+    variables = dataset.variables
+    # Along an axis or a list of stations, a date may say when something happened there.
+    is_space = dimension.lower() in ("x", "y", "z") or bool(places_along(dataset, dimension))
+    is_space |= any("cf_role" in v.attrs and v.dims == (dimension,) for v in variables.values())
+    has_fields = any(own.ndim > 1 and dimension in own.dims for own in variables.values())
+
+    def tells(name: str, evidence: Evidence) -> bool:
+        if not increases(variables[name].values):  # and is refused for that
+            return evidence.is_sure and has_fields and not is_space
+        is_likely = evidence.is_named or not (is_space or dimension in variables)
+        return evidence.is_sure or (is_likely and dataset.sizes[dimension] > 1)
+
+    return {name: evidence for name, evidence in clocks.items() if tells(name, evidence)}
 
 
 def _clock(dataset: Any, time: str | None) -> str | None:
     """Return the variable that has the times along `time`, or without that the one time."""
     variables = dataset.variables
-    if time in variables and (is_marked_time(variables[time]) or "units" in variables[time].attrs):
-        return time
+    if time in variables and variables[time].dtype.kind in "iuf":
+        own = variables[time]
+        if is_marked_time(own) or text_of(own, "units") not in ("", "1"):
+            return time
 
     def is_usable(name: str, evidence: Evidence) -> bool:
         values = variables[name].values
         if not time:
             return (evidence.is_sure or evidence.is_coordinate) and bool(np.isfinite(values))
-        return evidence.is_sure or name == time or (time not in variables and increases(values))
+        is_likely = time not in variables and (evidence.is_named or increases(values))
+        return evidence.is_sure or name == time or is_likely
 
     candidates = clocks_in(dataset, (time,) if time else ())
     found = {name: evidence for name, evidence in candidates.items() if is_usable(name, evidence)}

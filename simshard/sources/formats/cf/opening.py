@@ -12,7 +12,7 @@ import h5py
 
 from simshard.sources.formats.cf.chunks import check_unwritten_size, stored_in_hdf5
 from simshard.sources.formats.cf.coordinates import text_of
-from simshard.sources.formats.cf.odd_variables import left_out
+from simshard.sources.formats.cf.odd_variables import left_out, without_odd_variables
 from simshard.sources.formats.cf.values import PREFILLED, STORED
 from simshard.sources.formats.damage import reporting_damage
 from simshard.sources.formats.exodus.netcdf import NetCdf
@@ -20,8 +20,6 @@ from simshard.sources.formats.extras import import_extra
 from simshard.sources.formats.nested_arrays import not_carried
 from simshard.sources.formats.zarr_store import ZarrStore
 
-# In a dataset's `encoding`: the notes for each sample that is read from it.
-NOTES = "simshard_notes"
 # In a dataset's `encoding`: a function of a dimension and an index, which refuses a sample there
 # that was never written.
 CHECK_SAMPLE = "simshard_check_sample"
@@ -39,12 +37,13 @@ def open_groups(path: Path) -> Iterator[dict[str, Any]]:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             opened, notes = (_open_zarr if path.is_dir() else _open_netcdf)(xarray, path)
-            groups = {name: _with_coordinates(dataset) for name, dataset in opened.items()}
-        warned = "\n".join(str(warning.message) for warning in caught)
-        if skipped := re.findall(r"variable '(.+)' has unsupported", warned):
-            notes.append(not_carried(list(dict.fromkeys(skipped))))
-        for dataset in groups.values():
-            dataset.encoding[NOTES] = notes
+            warned = "\n".join(str(warning.message) for warning in caught)
+            if skipped := re.findall(r"variable '(.+)' has unsupported", warned):
+                notes.append(not_carried(list(dict.fromkeys(skipped))))
+            groups = {
+                name: without_odd_variables(_with_coordinates(dataset), notes)
+                for name, dataset in opened.items()
+            }
         try:
             yield groups
         finally:
@@ -117,9 +116,10 @@ def _variables(groups: dict[str, Any]) -> Iterator[tuple[str, Any]]:
 def _scalars_named_like_dimensions(group: Any) -> Iterator[str]:
     """Yield the variables that netCDF allows and xarray does not."""
     dimensions = {name for own in group.variables.values() for name in own.dimensions}
-    yield from (
-        name for name, own in group.variables.items() if name in dimensions and not own.ndim
-    )
+    for name in sorted(dimensions & group.variables.keys()):
+        own = group.variables[name]
+        if not own.ndim or (own.ndim == 1 and own.dtype == "S1" and own.dimensions != (name,)):
+            yield name
     for inner in group.groups.values():
         yield from _scalars_named_like_dimensions(inner)
 

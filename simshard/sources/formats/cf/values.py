@@ -108,20 +108,23 @@ def _unpacked(raw: Array, attrs: Mapping[str, Any], is_prefilled: bool) -> tuple
             if limit is not None:
                 missing |= is_beyond(own, limit)
     if raw.dtype.kind == "f" or (is_prefilled and "_FillValue" not in attrs):
-        missing |= _prefilled(raw, packed, bool(packing))
+        missing |= _prefilled(raw, missing, bool(packing))
     return values, missing
 
 
-def _prefilled(raw: Array, packed: Array, is_packed: bool) -> Array:
+def _prefilled(raw: Array, missing: Array, is_packed: bool) -> Array:
     """Return which values are netCDF's default fill, and not data that happens to equal it."""
     if (fill := default_fill(raw.dtype)) is None:
         return np.zeros((), bool)
     found = np.asarray(raw == fill)
     if raw.dtype.kind == "f" or not (is_packed or raw.itemsize == 2) or not found.any():
         return found
-    if np.abs(packed[~found].astype(float)).max(initial=0) < 0.9 * np.iinfo(packed.dtype).max:
+    others = raw[~(found | missing)].astype(float)
+    is_near = np.abs(others - fill) < np.iinfo(raw.dtype).max / 10
+    if not (is_near.any() or (fill < 0 and (others >= -1.0 - fill).any())):
         return found
-    # The values use their type's whole range, so only records of nothing else are unwritten.
+    # The values come close to it, or span their type's whole range. So only records of nothing
+    # else are unwritten.
     records = found.reshape(len(found), -1).all(axis=1) & (found[0].size > 1)
     last = np.logical_and.accumulate(records[::-1])[::-1]
     return np.asarray(last.reshape(-1, *[1] * (found.ndim - 1)))

@@ -8,7 +8,7 @@ from simshard.config.sources import Samples
 from simshard.model.declared_axes import declared_axes
 from simshard.model.errors import SampleError
 from simshard.model.wording import listed
-from simshard.sources.formats.cf.coordinates import directions_in
+from simshard.sources.formats.cf.coordinates import directions_in, inheriting
 from simshard.sources.formats.cf.dimensions import time_dimensions
 from simshard.sources.formats.cf.opening import CHECK_SAMPLE
 from simshard.sources.formats.labelled import sample_of_groups
@@ -30,8 +30,8 @@ def labelled_stack(groups: dict[str, Any], rule: Samples, path: Path) -> Stack:
 
         def read_group(member: str, notes: list[str]) -> LazySample:
             inside = {
-                "Zone" + name.removeprefix(member): dataset
-                for name, dataset in groups.items()
+                "Zone" + name.removeprefix(member): inheriting(name, groups)
+                for name in groups
                 if f"{name}/".startswith(f"{member}/")
             }
             outside = {("root" if n == "" and d.data_vars else n): d for n, d in shared.items()}
