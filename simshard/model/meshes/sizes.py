@@ -10,6 +10,9 @@ from simshard.model.meshes.mesh import Fields, Mesh
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.tree import Array
 
+# Its points and cells take about a gigabyte.
+_MAX_BARE_POINTS = 10_000_000
+
 
 class SizeError(SampleError):
     """An array contradicts its mesh. The message does not name the file."""
@@ -66,6 +69,18 @@ def check_grid(shape: Sequence[int], num_points: int) -> None:
     """Raise `SizeError` unless a grid that has `shape` points along its axes has `num_points`."""
     if math.prod(shape) != num_points:
         raise SizeError(f"it has {num_points:,} points for a grid of shape {list(shape)}")
+
+
+def check_bare_grid(num_points: int) -> None:
+    """Raise `SizeError` for a large grid that lists no points and has no fields.
+
+    Such a grid costs its file nothing, so no array can show that its size is false.
+    """
+    if num_points > _MAX_BARE_POINTS:
+        raise SizeError(
+            f"it claims a grid of {num_points:,} points, and has no values on it. A grid without "
+            f"fields may have {_MAX_BARE_POINTS:,} points"
+        )
 
 
 def check_offsets(rows: Ragged, what: str) -> None:

@@ -143,6 +143,35 @@ def test_fortrans_exponents_are_read(tmp_path):
     np.testing.assert_equal(simshard.read_run(case)["p"], [15, 0, NAN, -2])
 
 
+def test_microsofts_words_for_nan_and_infinity_are_not_read_as_one(tmp_path):
+    case = write_case(tmp_path, "ascii", WING, {"scalar per node: p": []})
+    (tmp_path / "a.p").write_text("p\npart\n1\nblock\n1.#QNAN\n-1.#INF0e+000\n-nan(ind)\n2 # m\n")
+    np.testing.assert_equal(simshard.read_run(case)["p"], [NAN, -np.inf, NAN, 2])
+
+
+@pytest.mark.parametrize(
+    ("form", "name", "old", "new"),
+    [
+        ("ascii", "a.p", b"values\n", b""),
+        ("ascii", "a.p", b"values\n", b"# by a script\n\nvalues\n"),
+        ("ascii", "a.p", b"coordinates", b"coordinate"),
+        ("ascii", "a.p", b"coordinates", b"quad4"),
+        ("ascii", "a.geo", b" id ", b" ids "),
+        ("ascii", "a.geo", b"a\nb\n", b"#\n" * 9 + b"element id is off\nb\n"),
+        ("ascii", "a.geo", b"1\nwing\ncoordinates\n         4", b"1 ! a\nb\ncoordinates\n4 nodes"),
+        ("C", "a.geo", b" id ", b"_id "),
+        ("C", "a.p", np.float32(4).tobytes(), np.float32(4).tobytes() + b"\0"),
+    ],
+)
+def test_the_loose_forms_that_vtk_reads_are_read(tmp_path, form, name, old, new):
+    values = ["part", 1, "coordinates", [1.0, 2.0, 3.0, 4.0]]
+    case = write_case(tmp_path, form, WING, {"scalar per node: p": values})
+    whole = (tmp_path / name).read_bytes()
+    assert old in whole
+    (tmp_path / name).write_bytes(whole.replace(old, new))
+    assert simshard.read_run(case)["p"].tolist() == [1, 2, 3, 4]
+
+
 def test_a_text_that_ends_inside_its_last_number_is_refused(tmp_path):
     case = write_case(tmp_path, "ascii", WING, {"scalar per node: p": ["part", 1, "block", ONES]})
     whole = (tmp_path / "a.p").read_bytes()

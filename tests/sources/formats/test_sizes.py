@@ -9,6 +9,7 @@ from dataclasses import replace
 import h5py
 import numpy as np
 import pytest
+from ensight_files import write_case
 from meshes import read_noting, unpacked
 from test_adapters import fluent_case, fluent_data, vtkhdf
 from test_xdmf import MESH, field, item
@@ -120,6 +121,13 @@ def test_a_grid_is_not_made_if_its_file_cannot_hold_its_values(tmp_path, holder,
     assert_refused_at_once(path, r'a\.vti is damaged: it claims 64,...,... values of "p"')
 
 
+def test_a_large_grid_without_fields_is_not_made(tmp_path):
+    (legacy := tmp_path / "a.vtk").write_text(f"# vtk DataFile Version 3.0\nt\nASCII\n{IMAGE}")
+    block = ["part", 1, "a", "block uniform", [[400] * 3], [0.0] * 3, [1.0] * 3]
+    for path in (image(tmp_path / "a.vti", ""), legacy, write_case(tmp_path, "C", block, {})):
+        assert_refused_at_once(path, r"a\.\w+ .*claims a grid of 64,...,... points")
+
+
 def test_a_compressed_block_cannot_claim_more_than_its_codec_can_give(tmp_path):
     header = base64.b64encode(np.array([1, 2 * 10**9, 0, 3], "<u4").tobytes() + b"abc").decode()
     data = f'<FieldData><DataArray type="Int8" Name="p" format="binary">{header}</DataArray>'
@@ -179,13 +187,24 @@ def typed(kind, values):
         (STRUCTURED + field("p", item([1, 2, 3]), "Cell"), "3 values for 63,521,199 cells"),
         (MESH + typed("Scalar", range(16)), "16 values for 8 points"),
         (MESH + typed("Vector", np.ones((16, 3))), "16 values for 8 points"),
-        (MESH + typed("Vector", np.ones((3, 8))), "3 values for 8 points"),
+        (MESH + typed("Vector", np.ones((3, 8))), "3 components come first"),
+        (MESH + typed("Vector", np.ones((3, 2, 4))), "3 components come first"),
+        (STRUCTURED, "claims a grid of 64,000,000 points"),
+        (re.sub("<Topology", '<Topology Dimensions="5"', MESH), "states 5 cells, and lists 1"),
         (f'{MESH}<Set Name="a" SetType="Node">{item([8], "Int")}</Set>', "name points 8 to 8"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 def test_xdmf_is_not_reshaped_to_fit(tmp_path, inside, message):
     assert_refused_at_once(write_xdmf(tmp_path, f"<Grid>{inside}</Grid>"), rf"a\.xmf .*{message}")
+
+
+def test_xdmfs_dimensions_may_be_in_fortrans_order_if_hdf5_has_the_true_ones(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["p"] = np.arange(24.0).reshape(8, 3)
+    data = field("p", '<DataItem Format="HDF" Dimensions="3 8">a.h5:/p</DataItem>')
+    sample = simshard.read_run(write_xdmf(tmp_path, f"<Grid>{MESH}{data}</Grid>"))
+    assert sample["p_0"].tolist() == list(range(0, 24, 3))
 
 
 @pytest.fixture(scope="module")

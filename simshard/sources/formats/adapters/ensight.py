@@ -15,17 +15,12 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.meshes.mesh import Fields, Mesh
 from simshard.model.meshes.pieces import without_ghosts
-from simshard.model.meshes.sizes import check_indices
+from simshard.model.meshes.sizes import check_bare_grid, check_indices
 from simshard.model.tree import Array, Node
 from simshard.model.wording import listed
 from simshard.sources.formats.adapters.ensight_case import Case, CaseLine, parse_case
 from simshard.sources.formats.adapters.ensight_files import EnsightFile
-from simshard.sources.formats.adapters.ensight_geometry import (
-    BLOCK,
-    GHOST,
-    EnsightPart,
-    read_geometry,
-)
+from simshard.sources.formats.adapters.ensight_geometry import GHOST, EnsightPart, read_geometry
 from simshard.sources.formats.adapters.ensight_steps import CaseFiles
 from simshard.sources.formats.damage import reporting_misfits
 from simshard.sources.formats.lazy_sample import LazySample, NameNote
@@ -84,6 +79,8 @@ class _CaseReader:
             for number, part in parts.items():
                 point_fields = part.point_marks | fields.get((number, False), {})
                 cell_fields = part.cell_marks | fields.get((number, True), {})
+                if part.is_implicit and not (point_fields or cell_fields):
+                    check_bare_grid(part.num_points)
                 mesh = without_ghosts(Mesh(part.points, part.cells, point_fields, cell_fields))
                 meshes.append(NamedMesh(part.name, mesh, {}))
             for item in self._case.constants if meshes else ():
@@ -162,7 +159,7 @@ def _read_values(file: EnsightFile, item: CaseLine, parts: _Parts) -> dict[int, 
     """Return one step of a variable by part, with NaN wherever a part that has it has no value."""
     components = next(order for kind, order in _COMPONENTS.items() if kind in item.kind)
     found: dict[int, Array] = {}
-    file.line()
+    file.skip_description()
     words = file.keywords()
     while words:
         if words[0] != "part":
@@ -176,7 +173,7 @@ def _read_values(file: EnsightFile, item: CaseLine, parts: _Parts) -> dict[int, 
         waiting = [(kind, range(end - n, end)) for (kind, n), end in zip(lists, ends, strict=True)]
         sections = []
         while (words := file.keywords()) and words[0] != "part":
-            kind = _NODES if words[0] == BLOCK and not item.is_on_cells else words[0]
+            kind = words[0] if item.is_on_cells else _NODES
             spans = [span for own, span in waiting if own == kind]
             # A type that the geometry lists twice has a list of values for each, or one for both.
             if spans[1:] and file.surplus() != len(components) * sum(map(len, spans)):

@@ -14,11 +14,15 @@ from simshard.sources.formats.text_numbers import parse_numbers
 # The bytes of a line and of a number in a binary file. Fortran puts a record's length around it.
 LINE_BYTES, NUMBER_BYTES = 80, 4
 _KEYWORD = re.compile(
-    rb"(?i)(?:extents|part|coordinates|block|ghost_flags|node_ids|element_ids"
+    rb"(?i)(?:extents|part|coordinates?|block|ghost_flags|node_ids|element_ids"
     rb"|(?:g_)?(?:point|nsided|nfaced|(?:bar|tria|quad|tetra|pyramid|penta|hexa)[0-9]+))(?![!-~])"
 )
 _LINE_OF_WORDS = re.compile(rb"(?i)\n[ \t]*+(?!nan|inf)[a-z]")
 _BLANK = re.compile(rb"(?:\s+|#[^\n]*)*+")
+_FIRST_PART = re.compile(rb"(?i)part\s*\n\s*[0-9]")
+# What follows the numbers of a line, and what Microsoft's C writes for those that are not finite.
+_REMARK = re.compile(rb"(?im)(?:^|[ \t])(?!nan|inf|[de][-+0-9])[#!a-z].*")
+_NOT_FINITE = re.compile(rb"(?i)(1\.#INF)\S*|1\.#\S*|nan\(\w*\)")
 
 
 class EnsightFile(ABC):
@@ -32,8 +36,12 @@ class EnsightFile(ABC):
         """Read a line of free text, with any spaces around it."""
 
     @abstractmethod
-    def _next_line(self) -> str | None:
-        """Read the next line that should have keywords, or return None at the end."""
+    def next_line(self) -> str | None:
+        """Read the next line that is no comment and not blank, or return None at the end."""
+
+    def skip_description(self) -> None:
+        """Pass over what a variable has before its first part."""
+        self.line()
 
     @abstractmethod
     def part_number(self) -> int:
@@ -52,7 +60,7 @@ class EnsightFile(ABC):
 
     def keywords(self) -> list[str]:
         """Read the words that begin the next list, in lower case. At the end there are none."""
-        if (line := self._next_line()) is None:
+        if (line := self.next_line()) is None:
             return []
         if not _KEYWORD.match(line.strip().encode()):
             raise SampleError(
@@ -101,14 +109,22 @@ class TextFile(EnsightFile):
         start, self._position = self._position, end
         return _decoded(self._data[start:end])
 
-    def _next_line(self) -> str | None:
+    def next_line(self) -> str | None:
+        self._skip_blank()
+        return self.line() or None
+
+    def skip_description(self) -> None:
+        self._skip_blank()
+        if not _FIRST_PART.match(self._data, self._position):
+            self.line()
+
+    def _skip_blank(self) -> None:
         if blank := _BLANK.match(self._data, self._position):
             self._position = blank.end()
-        return self.line() or None
 
     def part_number(self) -> int:
         # By itself, since the description after it may look like a number too.
-        if not (word := (self._next_line() or "").strip()).isdecimal():
+        if not (word := "".join((self.next_line() or "").split()[:1])).isdecimal():
             raise SampleError(f'{self.path.name} is cut short or damaged: a "part" has no number')
         return int(word)
 
@@ -119,7 +135,7 @@ class TextFile(EnsightFile):
         if not self._numbers.size:
             text = self._text_of_numbers()
             try:
-                self._numbers = parse_numbers(text, np.dtype(np.float64))
+                self._numbers = _parsed(text)
             except ValueError as error:
                 raise SampleError(
                     f"{self.path.name} has a word that is no number: {str(error)[:100]}"
@@ -143,8 +159,15 @@ class TextFile(EnsightFile):
         start = self._position
         found = _LINE_OF_WORDS.search(self._data, max(start - 1, 0))
         self._position = found.start() + 1 if found else len(self._data)
-        text = self._data[start : self._position]
-        return re.sub(rb"#[^\n]*", b"", text) if b"#" in text else text
+        return self._data[start : self._position]
+
+
+def _parsed(text: bytes) -> Array:
+    try:
+        return parse_numbers(text, np.dtype(np.float64))
+    except ValueError:
+        text = _NOT_FINITE.sub(lambda word: b"inf" if word[1] else b"nan", _REMARK.sub(b"", text))
+        return parse_numbers(text, np.dtype(np.float64))
 
 
 class BinaryFile(EnsightFile):
@@ -163,7 +186,7 @@ class BinaryFile(EnsightFile):
             raise SampleError(f"{self.path.name} is cut short: it ends inside a line of words")
         return _decoded(self._data[start : start + self._letters])
 
-    def _next_line(self) -> str | None:
+    def next_line(self) -> str | None:
         return None if self._is_at_end else self.line()
 
     def part_number(self) -> int:
@@ -200,7 +223,7 @@ class BinaryFile(EnsightFile):
     @property
     def _is_at_end(self) -> bool:
         rest = self._data[self._position : self._position + NUMBER_BYTES]
-        return rest in (b"", b"\n", b"\r\n")
+        return len(rest) < NUMBER_BYTES and not rest.strip(b"\0\r\n ")
 
     def _next_keyword(self, start: int | None = None) -> int:
         found = _KEYWORD.search(self._data, self._position if start is None else start)

@@ -25,12 +25,11 @@ _TYPES = {
     **{"tetra4": 10, "tetra10": 24, "pyramid5": 14, "pyramid13": 27, "penta6": 13, "penta15": 26},
     **{"hexa8": 12, "hexa20": 25, "nsided": 7, "nfaced": POLYHEDRON},
 }
-# The name that a variable gives the cells of a structured part.
-BLOCK = "block"
 # Before the type of elements that another part owns.
 GHOST = "g_"
 _HIDDEN = 2  # as VTK marks a point
 _MAX_HEADER_LINES = 6
+_ID_LINE = r"\s*{}[a-z]*[\s_]+id"
 _NO_POINTS = np.empty((0, 3), np.float32)
 
 
@@ -57,6 +56,7 @@ class EnsightPart:
     elements: list[_Elements] = field(default_factory=list)
     point_marks: Fields = field(default_factory=dict)
     cell_marks: Fields = field(default_factory=dict)
+    is_implicit: bool = False  # whether it is a block that does not list its points
     change: str = ""  # what its line says has changed since the step before
     cells_from: "EnsightPart | None" = None  # the same part at the step that lists its elements
 
@@ -66,7 +66,7 @@ class EnsightPart:
         if self.cells_from:
             return self.cells_from.lists
         if self.shape:
-            return [(BLOCK, _num_cells(self.shape))]
+            return [("block", _num_cells(self.shape))]
         return [(own.kind, len(own.rows.offsets) - 1) for own in self.elements]
 
     @cached_property
@@ -109,7 +109,7 @@ def read_geometry(file: EnsightFile) -> dict[int, EnsightPart]:
             raise SampleError(f"{file.path.name} has two parts with the number {number}")
         parts[number] = part = EnsightPart(file.line(), change="".join(words[1:2]))
         words = file.keywords()
-        if words[:1] == [BLOCK]:
+        if words[:1] == ["block"]:
             words = _read_block(file, part, words[1:], f"part {number}")
         elif words[:1] == ["coordinates"]:
             words = _read_unstructured(file, part, with_ids, f"part {number}")
@@ -120,12 +120,12 @@ def read_geometry(file: EnsightFile) -> dict[int, EnsightPart]:
 
 def _read_header(file: EnsightFile) -> set[str]:
     """Return for which of "node" and "element" the lists begin with ids."""
-    with_ids = set()
+    nodes = elements = ""
     for _ in range(_MAX_HEADER_LINES):
-        if found := re.fullmatch(r"\s*(node|element)\s+id\s+(\w+).*\s*", file.line().lower()):
-            with_ids |= {found[1]} if found[2] in ("given", "ignore") else set()
-            if found[1] == "element":
-                return with_ids
+        nodes, elements = elements, (file.next_line() or "").lower()
+        if re.match(_ID_LINE.format("node"), nodes) and re.match(_ID_LINE.format("el"), elements):
+            lines = {"node": nodes, "element": elements}
+            return {kind for kind, line in lines.items() if {"given", "ignore"} & {*line.split()}}
     raise SampleError(f'{file.path.name} is cut short or no geometry: it has no line "element id"')
 
 
@@ -182,6 +182,7 @@ def _read_block(file: EnsightFile, part: EnsightPart, options: list[str], where:
     if shape.min() < 0:
         raise SampleError(f"{file.path.name} gives {where} the shape {shape.tolist()}")
     part.shape, part.num_points = shape.tolist(), math.prod(shape.tolist())
+    part.is_implicit = "uniform" in options or "rectilinear" in options
     if not part.num_points:
         pass
     elif "uniform" in options:

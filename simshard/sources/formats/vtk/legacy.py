@@ -23,7 +23,7 @@ _HEADER = re.compile(rb"(?i)\s*#[^\n]*\n[^\n]*\n\s*(ASCII|BINARY)\s+(\w+)")
 # A line that begins a section, or declares an array: by its role, as one of a `FIELD`, or as a
 # part of the mesh.
 _DECLARATION = re.compile(
-    rb"(?i)\n[ \t]*+(?![-+.0-9e \t]++\r?\n)(?:"
+    rb"(?i)\n[ \t]*+(?=[^\0\n]{7})(?![-+.0-9e \t]++\r?\n)(?:"
     rb"(?P<section>DATASET|POINT_DATA|CELL_DATA)(?=\s)[ \t]*(?P<rows>[0-9]*)"
     rb"|(?:SCALARS|COLOR_SCALARS|VECTORS|NORMALS|TENSORS6?|TEXTURE_COORDINATES)[ \t]+(?P<role>\S+)"
     rb"(?:[ \t]+(?P<role_type>[a-z]\w*))?(?:[ \t]+(?P<role_width>[0-9]+))?"

@@ -13,7 +13,7 @@ from simshard.model.meshes.mesh import COMPONENT_NAMES, Fields, Mesh
 from simshard.model.meshes.pieces import without_ghosts
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.shapes import grid_cells, grid_points, image_points, narrowed
-from simshard.model.meshes.sizes import check_grid, check_offsets, check_rows
+from simshard.model.meshes.sizes import check_bare_grid, check_grid, check_offsets, check_rows
 from simshard.model.tree import Array, as_characters
 from simshard.sources.formats.vtk.cells import cells_of
 from simshard.sources.formats.vtk.parts import NamedMesh, joined_pieces, numbered_components
@@ -55,6 +55,8 @@ def mesh_of(data: Any, notes: list[str]) -> Mesh:
     # Before the points and cells of an implicit grid are made.
     check_rows(point_fields, data.GetNumberOfPoints(), "points")
     check_rows(cell_fields, data.GetNumberOfCells(), "cells")
+    if not (point_fields or cell_fields or data.IsA("vtkPointSet")):
+        check_bare_grid(data.GetNumberOfPoints())
     points = _points(data)
     # An explicit grid has an extent too, but lists its cells, and its points in any order.
     if hasattr(data, "GetExtent") and len(points) and not data.IsA("vtkExplicitStructuredGrid"):

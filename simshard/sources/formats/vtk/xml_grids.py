@@ -14,11 +14,10 @@ from simshard.model.meshes.cells import Cells
 from simshard.model.meshes.mesh import Mesh
 from simshard.model.meshes.pieces import GHOSTS
 from simshard.model.meshes.shapes import grid_cells, grid_points, image_points
+from simshard.model.meshes.sizes import check_bare_grid
 from simshard.model.tree import Array
 from simshard.sources.formats.vtk.xml_file import XmlFile
 from simshard.sources.formats.vtk.xml_pieces import XmlPiece, add_fields
-
-_MAX_POINTS = 2**33
 
 
 def grid_mesh(whole: XmlFile, files: Sequence[XmlFile], notes: list[str]) -> Mesh:
@@ -34,6 +33,7 @@ def grid_mesh(whole: XmlFile, files: Sequence[XmlFile], notes: list[str]) -> Mes
         raise SampleError(f"the pieces of {whole.path.name} do not fill its WholeExtent")
     if sum(piece.counts["point"] for piece in pieces) < math.prod(_sizes(extent, "point")):
         raise _gap(whole.path.name)
+    _check_claims(pieces)
     grid = _JoinedGrid(whole.path.name, extent, pieces, extents)
     points = grid.points(whole.dataset)
     mesh = Mesh(points, grid_cells(_sizes(extent, "point"), points))
@@ -59,14 +59,22 @@ def _sizes(extent: Array, location: str) -> list[int]:
 def _piece(file: XmlFile, tag: Element) -> XmlPiece:
     extent = _extent(tag, "Extent")
     counts = {location: math.prod(_sizes(extent, location)) for location in ("point", "cell")}
-    if counts["point"] > _MAX_POINTS:
-        raise SampleError(f"{file.path.name} has an extent of more than {_MAX_POINTS:,} points")
-    piece = XmlPiece(file, tag, counts)
-    # An extent costs the file nothing, so only its arrays can show that it is false.
-    for location, count in counts.items():
-        for array in piece.arrays(f"{location.title()}Data", []).values() if count else ():
+    return XmlPiece(file, tag, counts)
+
+
+def _check_claims(pieces: list[XmlPiece]) -> None:
+    """Measure the pieces' extents, which cost their files nothing, by their arrays."""
+    bare = 0
+    for piece in pieces:
+        claims = [
+            (array, piece.counts["cell" if holder == "CellData" else "point"])
+            for holder in ("Points", "PointData", "CellData")
+            for array in piece.arrays(holder, []).values()
+        ]
+        for array, count in claims:
             array.check_claim(count)
-    return piece
+        bare += 0 if claims else piece.counts["point"]
+    check_bare_grid(bare)
 
 
 class _JoinedGrid:

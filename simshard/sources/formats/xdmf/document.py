@@ -116,7 +116,8 @@ class XdmfDocument:
                 where = _slices(slab if direct else own, dataset.shape)
                 values = np.asarray(values_of(dataset, where))
             values = values.astype(values.dtype.newbyteorder("="), copy=False)
-            if direct:
+            # Fortran programs state the dimensions in their own order, and HDF5 has the true one.
+            if direct or (slab is None and list(values.shape) == sizes[::-1]):
                 return values
         elif form not in ("xml", "binary") or (kind := kind or "float") not in _KINDS:
             raise NotCarriedError(f"it has {kind} data in the format {form}")

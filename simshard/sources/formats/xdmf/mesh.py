@@ -18,7 +18,7 @@ from simshard.model.meshes.shapes import (
     narrowed,
     right_handed,
 )
-from simshard.model.meshes.sizes import check_grid
+from simshard.model.meshes.sizes import SizeError, check_grid
 from simshard.model.tree import Array
 from simshard.sources.formats.xdmf.document import XdmfDocument, setting, sizes_of
 
@@ -45,9 +45,14 @@ def grid_shape(topology: Element) -> list[int]:
     return shape
 
 
+def kind_of(geometry: Element) -> str:
+    """Return a geometry's type, in lower case."""
+    return setting(geometry, "GeometryType", "Type", default="xyz")
+
+
 def points_of(document: XdmfDocument, geometry: Element, topology: Element) -> Array:
     """Return a grid's points, one in each row, from any type of geometry."""
-    kind = setting(geometry, "GeometryType", "Type", default="xyz")
+    kind = kind_of(geometry)
     arrays = [array.ravel() for array in document.arrays(geometry)]
     if kind in ("xyz", "xy", "x"):
         return arrays[0].reshape(-1, len(kind))
@@ -75,7 +80,8 @@ def cells_of(document: XdmfDocument, topology: Element, points: Array, notes: li
     stream = narrowed(given).ravel()
     base = int(setting(topology, "BaseOffset", default="0"))
     if kind == "mixed":
-        blocks, faces = _mixed(stream, base, notes)
+        count = len(starts := record_starts(stream, _length_at))
+        blocks, faces = _mixed(stream, starts, base, notes)
     else:
         size = kind.rpartition("_")[2]
         if kind[:3] in _SHAPES:
@@ -86,8 +92,12 @@ def cells_of(document: XdmfDocument, topology: Element, points: Array, notes: li
             if sorted(order) != list(range(width)):
                 raise SampleError(f"its topology has the Order {order} for cells of {width} nodes")
             nodes = nodes[:, order]
-        rows = Ragged(nodes.ravel(), np.arange(len(nodes) + 1) * width)
-        blocks, faces = list(_blocks(kind, np.arange(len(nodes)), rows, notes)), None
+        rows = Ragged(nodes.ravel(), np.arange((count := len(nodes)) + 1) * width)
+        blocks, faces = list(_blocks(kind, np.arange(count), rows, notes)), None
+    # Writers state the cells, or the connectivity's shape. Points and lines are counted any way.
+    stated = sizes_of(topology) if arrays and kind not in ("polyvertex", "polyline") else []
+    if any(stated) and not {stated[0], math.prod(stated)} & {count, stream.size}:
+        raise SizeError(f"its topology states {stated[0]:,} cells, and lists {count:,}")
     return Cells([right_handed(block, points) for block in blocks], faces)
 
 
@@ -115,8 +125,9 @@ def _length_at(values: Sequence[int], position: int) -> int:
     return end - position
 
 
-def _mixed(stream: Array, base: int, notes: list[str]) -> tuple[list[CellBlock], Ragged | None]:
-    starts = record_starts(stream, _length_at)
+def _mixed(
+    stream: Array, starts: Array, base: int, notes: list[str]
+) -> tuple[list[CellBlock], Ragged | None]:
     codes, lengths = stream[starts], np.diff(starts, append=len(stream))
     blocks: list[CellBlock] = []
     faces = None

@@ -15,13 +15,13 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.meshes.cells import Cells
 from simshard.model.meshes.mesh import Fields, Mesh, Region
-from simshard.model.meshes.sizes import check_rows
+from simshard.model.meshes.sizes import SizeError, check_bare_grid, check_rows
 from simshard.model.meshes.zones import tree_of
 from simshard.model.tree import Array, Node
 from simshard.sources.formats.damage import reporting_misfits
 from simshard.sources.formats.lazy_sample import TIMESTAMP, LazySample, NameNote, by_time
 from simshard.sources.formats.xdmf.document import NotCarriedError, XdmfDocument, setting, sizes_of
-from simshard.sources.formats.xdmf.mesh import cells_of, grid_shape, points_of
+from simshard.sources.formats.xdmf.mesh import cells_of, grid_shape, kind_of, points_of
 
 _MAX_DEPTH = 32
 _INFORMATION = "Information"
@@ -66,10 +66,15 @@ class _Attribute(NamedTuple):
         if not count or array.size % count:
             return array if self.kind in _WIDTHS.keys() - {"scalar"} else array.ravel()
         width, shape = array.size // count, np.squeeze(array).shape
-        has_axes = count in accumulate(shape, mul, initial=1)
-        # Components that come first would be scrambled.
-        is_flat = width in _WIDTHS.get(self.kind, [width]) and shape != (width, count)
-        return array.reshape(count, width) if has_axes or is_flat else array
+        if count in accumulate(shape, mul, initial=1):
+            return array.reshape(count, width)
+        if shape[0] == width:
+            raise SizeError(
+                f'"{self.name}" has the shape {list(shape)}, whose {width} components come first. '
+                "XDMF has them last, so transpose the values, or reverse the Dimensions if those "
+                "are in Fortran's order"
+            )
+        return array.reshape(count, width) if width in _WIDTHS.get(self.kind, [width]) else array
 
 
 class _GridReader:
@@ -206,6 +211,10 @@ class _GridReader:
             if attribute.centre in places:
                 count, unit = places[attribute.centre]
                 check_rows({attribute.name: attribute.rows(count)}, count, unit)
+        geometries = self.document.below(grid, "Geometry")
+        is_implicit = any(kind_of(own).startswith(("origin_", "vx")) for own in geometries)
+        if is_implicit and not any(attribute.centre in places for attribute in checked):
+            check_bare_grid(math.prod(shape))
         return checked
 
     def _add_fields(
