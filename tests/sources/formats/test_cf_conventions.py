@@ -78,6 +78,7 @@ def test_the_steps_are_at_the_times_that_the_file_marks(tmp_path, axis, clocks, 
         ({"launched": ("", 6, SINCE)}, [0]),
         ({"arrival": ("x", [1, 2, 3], SINCE)}, [0]),
         ({"built": ("n", [1, 2], SINCE), "lat": ("n", [5, 4]), "lon": ("n", [7, 9])}, [0]),
+        ({"t": ("x", [1, 2, 3], {"units": "s"})}, [0]),
         ({"opened": ("station", [3, 1, 2], STATED)}, [0]),
     ],
 )
@@ -134,6 +135,11 @@ def test_the_only_list_of_positions_along_a_dimension_is_its_axis(tmp_path, axis
 def test_times_that_repeat_are_neither_space_nor_numbered(tmp_path, axis, name, attrs):
     with pytest.raises(SampleError, match=f'"{name}" must increase'):
         read(tmp_path, **{name: (axis, [3, 6, 6], attrs)}, u=field(f"{axis} x", 3, 2))
+
+
+def test_a_depth_along_x_is_a_field(tmp_path):
+    sample, _ = read(tmp_path, h=("x", [5, 7], {"axis": "Z"}), u=field("x", 2))
+    assert (sample["VertexFields/h"].tolist(), sample["CoordinateX"].tolist()) == ([5, 7], [0, 1])
 
 
 def test_a_group_has_the_times_and_axes_of_the_groups_above(tmp_path):

@@ -89,7 +89,10 @@ def along_marked_axes(dataset: Any, taken: set[str]) -> Any:
         if not name or others or name in dataset.dims:
             continue
         own = dataset.variables[name]
-        is_axis = direction_of(own) is not None or name.lower() in dimension.lower()
+        direction = direction_of(own)
+        # Along `x`, a depth is the shape of the bottom.
+        fitting = ["xyz".index(dimension)] if dimension in ("x", "y", "z") else range(3)
+        is_axis = name.lower() in dimension.lower() if direction is None else direction in fitting
         if is_axis and (increases(own.values) or increases(own.values[::-1])):
             dataset = dataset.swap_dims({dimension: name})
     return dataset
@@ -125,7 +128,7 @@ def dates_along(dataset: Any, dimension: str) -> Array | None:
         if all(re.match(r"\d{4}-\d\d-\d\d", str(text)) for text in texts):
             with suppress(ValueError):  # such as the 30th of February in a model's calendar
                 dates = np.array([t.replace("_", "T").rstrip("Z ") for t in texts], "M8[us]")
-                return (dates - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+                return dates.astype(np.int64) / 1e6
     return None
 
 

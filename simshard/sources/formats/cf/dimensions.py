@@ -92,7 +92,8 @@ def _telling_clocks(dataset: Any, dimension: str) -> dict[str, Evidence]:
     def tells(name: str, evidence: Evidence) -> bool:
         if not increases(variables[name].values):  # and is refused for that
             return evidence.is_sure and has_fields and not is_space
-        is_likely = evidence.is_named or not (is_space or dimension in variables)
+        is_named = evidence.is_named and (evidence.is_coordinate or name.lower() != "t")
+        is_likely = is_named or not (is_space or dimension in variables)
         return evidence.is_sure or (is_likely and dataset.sizes[dimension] > 1)
 
     return {name: evidence for name, evidence in clocks.items() if tells(name, evidence)}
