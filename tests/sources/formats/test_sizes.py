@@ -335,6 +335,14 @@ def test_steps_of_vtkhdf_may_share_rows(tmp_path):
     assert [sample["p", time].item() for time in sample.times] == [6, 5, 6]
 
 
+@pytest.mark.parametrize("second", [1, 9])
+def test_field_data_that_differs_in_a_later_partition_is_named_as_left_out(tmp_path, second):
+    changes = {"FieldData/g": [1.0, second, 2, 2, 3, 3], "Steps/FieldDataOffsets/g": [0, 2, 4]}
+    changes["Steps/FieldDataSizes/g"] = [[1, 1]] * 3
+    _, notes = read_noting(transient(tmp_path / "a.vtkhdf", changes))
+    assert ('Of "g", only the first partition' in notes) == (second == 9)
+
+
 def test_a_steady_vtkhdf_array_is_not_cut_to_fit(tmp_path):
     path = edited(vtkhdf(cube(), tmp_path / "a.vtkhdf"), {"VTKHDF/PointData/x": np.ones(9)})
     with pytest.raises(SampleError, match='"PointData/x" has 9 rows, and should have 8'):

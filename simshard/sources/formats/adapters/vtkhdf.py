@@ -32,7 +32,7 @@ def read_vtkhdf(path: Path, notes: list[str]) -> LazySample:
                 check_written(item)
                 names |= {above[-1]} if above[-2:-1] and above[-2] in _HOLDERS else set()
         with reporting_misfits(path.name):
-            times = checked_times(file["VTKHDF"])
+            times = checked_times(file["VTKHDF"], notes)
         stated = file["VTKHDF"].get("FieldData", {})
         own_time = time_among(
             {name: np.asarray(stated[name]) for name in TIME_NAMES if name in stated}

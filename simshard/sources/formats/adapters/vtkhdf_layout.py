@@ -13,6 +13,7 @@ import numpy as np
 from simshard.model.meshes.sizes import SizeError
 from simshard.model.tree import Array
 from simshard.sources.formats.hdf5 import values_of
+from simshard.sources.formats.lazy_sample import NameNote
 
 _POLY_DATA = ("Vertices", "Lines", "Polygons", "Strips")
 # An array of the polyhedra, with the arrays of its counts and of its offsets.
@@ -22,12 +23,12 @@ _POLYHEDRA = {
 }
 
 
-def checked_times(root: h5py.Group) -> list[float]:
+def checked_times(root: h5py.Group, notes: list[str]) -> list[float]:
     """Return the times of a file's steps, or raise `SizeError` if its arrays do not fit them."""
     blocks = [root, *(item for item in root.values() if isinstance(item, h5py.Group))]
     layouts = [_Layout(block) for block in blocks if block is root or "Type" in block.attrs]
     for layout in layouts:
-        layout.check()
+        layout.check(notes)
     times = [layout.times for layout in layouts if layout.times]
     if any(own != times[0] for own in times):
         raise SizeError("its blocks have different times")
@@ -49,7 +50,7 @@ class _Layout:
             )
         self._num_steps = max(len(self.times), 1)
 
-    def check(self) -> None:
+    def check(self, notes: list[str]) -> None:
         if "NumberOfPoints" in self._group:
             self._check_unstructured()
         elif "WholeExtent" in self._group.attrs:
@@ -57,9 +58,9 @@ class _Layout:
         elif "Dimensions" in self._group.attrs and "NumberOfTrees" not in self._group:
             self._check_grid(self._group.attrs["Dimensions"])
         for name, array in self._arrays("FieldData"):
-            self._check_field_data(name, array)
+            self._check_field_data(name, array, notes)
 
-    def _check_field_data(self, name: str, array: h5py.Dataset) -> None:
+    def _check_field_data(self, name: str, array: h5py.Dataset, notes: list[str]) -> None:
         """Check only that each step's rows are there, since partitions may each have their own."""
         starts = self._by_step(offsets := f"FieldDataOffsets/{name}")
         if starts is None:
@@ -67,10 +68,18 @@ class _Layout:
                 raise SizeError(f"{_name(array)} has no Steps/{offsets} to give each step's rows")
             return
         sizes = self._by_step(f"FieldDataSizes/{name}", column=1)
-        if (needed := (starts + (1 if sizes is None else sizes)).max()) > len(array):
+        ends = starts + (1 if sizes is None else sizes)
+        if ends.max() > len(array):
             raise SizeError(
-                f"{_name(array)} has {len(array):,} rows, and its steps need {needed:,}"
+                f"{_name(array)} has {len(array):,} rows, and its steps need {ends.max():,}"
             )
+        values, edges = values_of(array), np.unique([*starts, len(array)])
+        for start, end in zip(starts, ends, strict=True):
+            # Up to the next step are the other partitions' rows, which often repeat the first's.
+            others = values[end : edges[edges >= end][0]]
+            if others.tolist() != np.resize(values[start:end], others.shape).tolist():
+                notes.append(NameNote(f'Of "{name}", only the first partition is carried.'))
+                break
 
     def _check_unstructured(self) -> None:
         group, zeros = self._group, np.zeros(self._num_steps, np.int64)
