@@ -113,6 +113,9 @@ class FsspecStore(RemoteStore):
         return []
 
     def list_files(self, path: str) -> list[ListedFile]:
+        return retrying(partial(self._list_once, path), READ_BACKOFF_SECONDS)
+
+    def _list_once(self, path: str) -> list[ListedFile]:
         try:
             with self._using(path, "Listing") as (filesystem, root):
                 filesystem.invalidate_cache()
@@ -146,8 +149,10 @@ class FsspecStore(RemoteStore):
         # A listing may give a number where a look-up gives a date.
         version, time = (v.timestamp() if isinstance(v, datetime) else v for v in (version, time))
         modified = time if isinstance(time, int | float) else NO_TIME
+        is_on_a_disk = "mtime" in info and info.keys().isdisjoint(_HASH_KEYS)
         # Azure quotes an ETag in one reply, and not in another.
-        return ListedFile(path, int(info["size"]), str(version).strip('"'), modified)
+        version = str(version).strip('"')
+        return ListedFile(path, int(info["size"]), version, modified, is_on_a_disk=is_on_a_disk)
 
     def _info(self, path: str) -> dict[str, Any]:
         with self._using(path) as (filesystem, full):

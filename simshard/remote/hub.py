@@ -1,17 +1,18 @@
 """Reads files from one commit of a Hub repository."""
 
 import re
-from typing import Any
+from functools import partial
 from urllib.parse import quote, unquote
 
 import httpx2
-from huggingface_hub import HfApi, RepoFile, get_token
+from huggingface_hub import HfApi, RepoFile, get_session, get_token
 from huggingface_hub.errors import EntryNotFoundError, RevisionNotFoundError
+from huggingface_hub.utils import hf_raise_for_status
 
 from simshard.config.hub import check_repo
 from simshard.model.errors import TransientError, UsageError, retrying
 from simshard.remote.errors import LOGIN, hub_errors
-from simshard.remote.store import NO_TIME, ListedFile
+from simshard.remote.store import NO_TIME, READ_BACKOFF_SECONDS, ListedFile
 from simshard.remote.web import HttpStore, hiding_credentials
 
 _TIMEOUT_SECONDS = 60
@@ -56,21 +57,40 @@ class HubStore(HttpStore):
         return super()._url_of(quote(path))
 
     def list_files(self, path: str) -> list[ListedFile]:
-        api = HfApi(token=find_token(self._token))
-        at: dict[str, Any] = {"repo_type": "dataset", "revision": self._commit}
-        with hub_errors(self.name), hiding_credentials():
-            try:
-                found = list(api.list_repo_tree(self.name, path or None, recursive=True, **at))
-            except EntryNotFoundError:  # also for a file
-                found = api.get_paths_info(self.name, [path], **at)
-                if not all(isinstance(entry, RepoFile) for entry in found):
-                    raise TransientError(f"The listing of {self.name} broke off.") from None
+        # The client's own listing has no timeout, and after an outage it would start again.
+        tree = f"{HfApi().endpoint}/api/datasets/{self.name}/tree/{self._commit}"
+        url = f"{tree}/{quote(path, safe='')}".rstrip("/") + "?recursive=true&expand=false"
+        found: list[RepoFile] = []
+        is_first = True
+        while url:
+            page = partial(self._page, url, path if is_first else None)
+            files, url = retrying(page, READ_BACKOFF_SECONDS)
+            found += files
+            is_first = False
         # A file's own time would cost twenty times as many requests, so each has the commit's.
         return [
             ListedFile(file.path, file.size, file.blob_id, self._time, _digest_of(file))
             for file in found
-            if isinstance(file, RepoFile)
         ]
+
+    def _page(self, url: str, path: str | None) -> tuple[list[RepoFile], str]:
+        """Return a page's files, and the next one's URL. The first has a `path`, perhaps a file."""
+        with hub_errors(self.name), hiding_credentials():
+            reply = get_session().get(url, headers=self.headers(), timeout=_TIMEOUT_SECONDS)
+            try:
+                hf_raise_for_status(reply)
+            except EntryNotFoundError:
+                if path:
+                    found = HfApi(token=find_token(self._token)).get_paths_info(
+                        self.name, [path], repo_type="dataset", revision=self._commit
+                    )
+                    if (
+                        files := [entry for entry in found if isinstance(entry, RepoFile)]
+                    ) == found:
+                        return files, ""
+                raise TransientError(f"The listing of {self.name} broke off.") from None
+            files = [RepoFile(**entry) for entry in reply.json() if entry["type"] == "file"]
+            return files, reply.links.get("next", {}).get("url", "")
 
     def files(self) -> list[str]:
         api = HfApi(token=find_token(self._token))

@@ -57,6 +57,7 @@ class ListedFile(NamedTuple):
     version: str  # it changes whenever the content does
     modified: float
     digest: str = ""  # of the content, as `sha256:HEX` or `git:HEX`, if the store knows it
+    is_on_a_disk: bool = False  # so its time is when it was written, and not that of an upload
 
 
 def places_of(file: StoredFile) -> list[str]:
@@ -98,7 +99,7 @@ class RemoteStore(Store):
         return []
 
     def list_files(self, path: str) -> list[ListedFile]:
-        """Return every file at or below a path, in one attempt. It raises, and never gives some."""
+        """Return every file at or below a path, with retries. It raises, and never gives some."""
         raise NotImplementedError
 
     def look_up(self, path: str) -> ListedFile:

@@ -1,7 +1,10 @@
 """Runs at a URL give the dataset that the same files give on a disk, and cost little of one."""
 
 import json
+import multiprocessing
+import os
 import shutil
+import signal
 import time
 from pathlib import Path
 from urllib.parse import unquote
@@ -174,6 +177,30 @@ def test_an_idle_ingest_fetches_nothing_and_a_changed_run_alone_is_fetched(site,
     assert site.fetched() == ["run_2.npz"]
 
 
+def test_another_machine_fetches_nothing_to_know_the_runs(on_hub, folder, out, monkeypatch):
+    for number in (1, 2):
+        np.savez(folder / f"part_{number}.npz", u=campaigns.counting(2, 2, start=10 * number))
+        (folder / f"part_{number}.json").write_text(f'{{"mach": {number}}}')
+    settings = {"samples": {"axis": 0}, "parameters": {"run_file": "{run}.json"}}
+    stages = Stages(on_hub.upload(folder), out)
+    assert stages.ingest(**settings).added == 4
+    monkeypatch.setenv("SIMSHARD_CACHE", str(out.with_name("empty cache")))
+    on_hub.server.log.clear()
+    assert status(out).counts["stored"] == 4
+    assert stages.ingest(**settings).version == 1
+    assert on_hub.fetched() == []
+
+
+def test_files_keep_the_dates_of_a_disk_but_not_of_an_upload(in_bucket, arrays, out, tmp_path):
+    for number, file in enumerate(sorted(arrays.iterdir())):
+        os.utime(file, (0, 1_500_000_000 + number))
+    body = "    return {'date': numpy.full(3, path.stat().st_mtime), **numpy.load(path)}"
+    reader = with_reader(tmp_path, body)
+    assert_same_as_local(f"file://{arrays}", arrays, out, **reader)
+    Stages(in_bucket.upload(arrays), uploaded := tmp_path / "uploaded").ingest(**reader)
+    assert len({sample["date"][0] for sample in simshard.open_dataset(uploaded)["train"]}) == 1
+
+
 def test_a_table_may_lie_beside_the_runs_and_serve_local_ones(site, folder, out):
     (folder / "runs").mkdir()
     save(folder / "runs" / "a #1%.npz", 1)
@@ -296,16 +323,16 @@ def test_the_next_run_and_no_other_is_on_the_disk_while_one_is_read(arrays, out,
     assert Stages(f"file://{arrays}", out).ingest(**with_reader(tmp_path, body)).added == 4
 
 
-def test_the_next_ingest_deletes_the_scratch_of_one_that_was_killed(on_hub, arrays, out, tmp_path):
-    stages, left = Stages(on_hub.upload(arrays), out), tmp_path / "left"
-    staging = out / ".simshard" / "staging"
-    on_hub.server.fail("GET", "run_4", then=lambda: shutil.copytree(staging, left))
-    stages.ingest()
-    shutil.rmtree(left / "parts")
-    left.rename(staging)
+def test_the_next_ingest_deletes_the_scratch_of_one_that_was_killed(arrays, out, tmp_path):
+    stages = Stages(f"file://{arrays}", out)
+    reader = with_reader(tmp_path, "    import os\n    os.kill(os.getpid(), 9)")
+    killed = multiprocessing.get_context("fork").Process(target=stages.ingest, kwargs=reader)
+    killed.start()
+    killed.join()
+    assert killed.exitcode == -signal.SIGKILL
     assert scratch_files(out)
-    assert stages.ingest().version == 1
-    assert not staging.exists()
+    assert stages.ingest().added == 4
+    assert not (out / ".simshard" / "staging").exists()
 
 
 def test_waiting_for_the_store_is_no_hang(on_hub, arrays, out):
@@ -349,8 +376,10 @@ def test_a_listing_that_breaks_off_makes_no_run_look_gone(on_hub, arrays, out, m
         with pytest.raises(SimshardError, match="403"):
             command()
     hub.faults.clear()
+    hub.log.clear()
     hub.fail("GET", "/tree/", skip=1, status=404, headers={"X-Error-Code": "EntryNotFound"})
     assert {run.state for run in status(out).runs} == {"stored"}
+    assert on_hub.listings() == 3  # only the page that failed is asked for again
 
 
 @pytest.mark.parametrize("new", [b"", b"cut", None])

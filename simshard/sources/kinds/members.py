@@ -22,6 +22,7 @@ from simshard.sources.formats.references import recording, within_runs
 from simshard.sources.kinds.folder import FolderSource
 from simshard.sources.links import Links, located, stamp_of_link
 from simshard.sources.mirror.fetcher import RunFetcher
+from simshard.sources.mirror.folders import mirror_of
 from simshard.store.cache import chosen_cache
 
 
@@ -48,7 +49,8 @@ class MemberSource(FolderSource):
     def list_members(self, files: list[Entry]) -> list[tuple[Entry, Members | None]]:
         """Return each file with its stamp, and its samples unless it has a problem already."""
         files = [file._replace(stamp=stamp_of(*file.paths)) for file in files]
-        cache, made_by = chosen_cache(), reading_checksum(self.config)
+        mirror, made_by = mirror_of(self.config.runs), reading_checksum(self.config)
+        cache = mirror.cache if mirror else chosen_cache()
         keys = {
             file.id: [
                 "listing",

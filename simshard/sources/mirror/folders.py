@@ -20,7 +20,7 @@ from simshard.codec.checksums import checksum_of_json
 from simshard.config.text import check_size, read_bytes
 from simshard.model.errors import SimshardError
 from simshard.model.urls import put_urls_in, scratch_roots, under
-from simshard.store.cache import chosen_cache
+from simshard.sources.mirror.dataset_cache import DatasetCache
 
 if TYPE_CHECKING:
     from simshard.remote.store import ListedFile
@@ -46,8 +46,8 @@ class Mirror:
 
     has_placeholders = True
 
-    def __init__(self, root: Path, listing: "Listing") -> None:
-        self.root, self.listing = root, listing
+    def __init__(self, root: Path, listing: "Listing", cache: DatasetCache) -> None:
+        self.root, self.listing, self.cache = root, listing, cache
         self.index: Mirror = self  # the one that has a placeholder for every file
         # The first download that failed. A reader may have taken that for a fault of its run.
         self.failure: Exception | None = None
@@ -155,7 +155,7 @@ class Mirror:
             with partial.open("wb") as opened:
                 if is_cached and (limit or file.size) <= _MAX_CACHED_BYTES:
                     key = ["fetched", name, file.size, file.version, limit]
-                    opened.write(chosen_cache().remember(key, lambda: b"".join(pieces())))
+                    opened.write(self.cache.remember(key, lambda: b"".join(pieces())))
                 else:
                     opened.writelines(pieces())
 

@@ -12,6 +12,7 @@ from simshard.model.errors import UsageError
 from simshard.model.urls import as_typed, url_of
 from simshard.sources.kinds.dataset import is_plaid_dataset
 from simshard.sources.kinds.shards import holds_shards
+from simshard.sources.mirror.dataset_cache import DatasetCache
 from simshard.sources.mirror.folders import Mirror
 from simshard.store.local import LocalStore
 
@@ -22,7 +23,7 @@ def with_listing(config: Config) -> Config:
         return config
     from simshard.sources.mirror.listing import Listing
 
-    return config.in_mirror(Mirror(Path("/"), Listing(config.url_paths)))
+    return config.in_mirror(Mirror(Path("/"), Listing(config.url_paths), _cache(config, False)))
 
 
 @contextmanager
@@ -44,12 +45,16 @@ def mirrored(config: Config, is_writer: bool = False) -> Iterator[Config]:
             stack.callback(shutil.rmtree, root, ignore_errors=True)
         else:
             root = Path(stack.enter_context(TemporaryDirectory(prefix="simshard-"))).resolve()
-        mirror = stack.enter_context(Mirror(root, config.mirror.listing))
+        mirror = stack.enter_context(Mirror(root, config.mirror.listing, _cache(config, is_writer)))
         mirror.add_placeholders(mirror.listing.files)
         config = config.in_mirror(mirror)
         if url_of(config.runs):
             _check_holds_runs(config)
         yield config
+
+
+def _cache(config: Config, is_writer: bool) -> DatasetCache:
+    return DatasetCache(LocalStore(config.output).private / "fetched", is_writer)
 
 
 def _check_holds_runs(config: Config) -> None:

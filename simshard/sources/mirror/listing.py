@@ -2,17 +2,16 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable
-from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from urllib.parse import unquote
 
-from simshard.model.errors import log, retrying
+from simshard.model.errors import log
 from simshard.model.urls import is_plain, url_of
 from simshard.model.wording import listed, printable
 from simshard.remote.downloads import download
 from simshard.remote.openers import store_and_path
-from simshard.remote.store import READ_BACKOFF_SECONDS, ListedFile, RemoteStore
+from simshard.remote.store import ListedFile, RemoteStore
 from simshard.store.cache import Pieces
 
 
@@ -30,8 +29,7 @@ class Listing:
             if not any(map(location.is_relative_to, self._stores)):
                 store, path = store_and_path(str(url_of(location)), opened)
                 self._stores[str(location)] = store
-                found = retrying(partial(store.list_files, path), READ_BACKOFF_SECONDS)
-                self._add(location, path, found)
+                self._add(location, path, store.list_files(path))
         self._names = sorted(self.files)
 
     def _add(self, location: Path, path: str, files: list[ListedFile]) -> None:

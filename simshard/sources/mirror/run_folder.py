@@ -24,7 +24,7 @@ class RunMirror(Mirror):
     has_placeholders = False
 
     def __init__(self, root: Path, index: Mirror, own: list[Path]) -> None:
-        super().__init__(root, index.listing)
+        super().__init__(root, index.listing, index.cache)
         self.index, self._shared = index, index.root / "shared"
         self._own = tuple(f"{index.name_of(path)}/" for path in own)
         self._linked: set[str] = set()
@@ -61,7 +61,9 @@ class RunMirror(Mirror):
         else:
             self._link(name, target)
         # The order of an upload says nothing of the order in which a solver wrote.
-        os.utime(target, (_ONE_TIME, _ONE_TIME))
+        file = self.listing.files[name]
+        time = file.modified if file.is_on_a_disk else _ONE_TIME
+        os.utime(target, (time, time))
 
     def _link(self, name: str, target: Path) -> None:
         """Get a file from the shared folder, or else download it and put it there too."""
