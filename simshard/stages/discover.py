@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import TypedDict
@@ -71,6 +72,11 @@ class DiscoveredRuns(TypedDict):
 
 def discover(config: Config, options: IngestOptions) -> Discovery:
     """Decide what happens to each run, and write those to be read to a file."""
+    with config.mirror.noticing_outages() if config.mirror else nullcontext():
+        return _discover(config, options)
+
+
+def _discover(config: Config, options: IngestOptions) -> Discovery:
     # Taken first, so that a marker that comes during the listing is not counted as seen.
     markers = markers_in(config) if config.finished else None
     survey = RunSurvey(config, options)

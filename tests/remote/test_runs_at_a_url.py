@@ -27,6 +27,7 @@ from simshard.config.settings import Config
 from simshard.maintenance.deletable.find import find_deletable
 from simshard.maintenance.status import status
 from simshard.model.errors import SimshardError, TransientError, UsageError
+from simshard.remote.store import READ_BACKOFF_SECONDS
 from simshard.stages.stored_runs import RunRecords
 
 CASE = Path(__file__).parents[1] / "data/reader_faults/foam_ifeq/case"
@@ -365,6 +366,21 @@ def test_an_outage_quarantines_no_run(on_hub, folder, out, fault, file):
     hub.faults.clear()
     report = stages.ingest(pattern="*.h5")
     assert (report.added, report.quarantined) == (3, [])
+
+
+def test_an_outage_does_not_pass_a_lone_geometry_for_a_result(on_hub, folder, out):
+    for size, run in enumerate("abcde", 1):
+        (folder / run).mkdir()
+        campaigns.write_stl(folder / run / "car.stl", size)
+    for run in "cde":
+        write(cube(float(ord(run))), folder / run / "flow.vtu").rename(folder / run / "flow.out")
+    stages = Stages(on_hub.upload(folder), out)
+    for run in "cde":  # for as long as one download is tried
+        on_hub.server.fail("GET", f"{run}/flow", status=503, times=len(READ_BACKOFF_SECONDS) + 1)
+    with pytest.raises(TransientError, match="503"):
+        stages.ingest()
+    on_hub.server.faults.clear()
+    assert list(reasons(stages.ingest())) == ["a", "b"]
 
 
 def test_a_listing_that_breaks_off_makes_no_run_look_gone(on_hub, arrays, out, monkeypatch):

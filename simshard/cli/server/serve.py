@@ -157,7 +157,7 @@ def _describe(server: Server, configs: list[Config]) -> tuple[Service, list[str]
     for config in configs:
         rules, conditions = config.finished, ["after `simshard notify RUN` or `touch RUN.done`"]
         if url_of(config.runs):
-            conditions = ["by a scheduled ingest, once RUN.done lies beside it"]
+            conditions = ["now or by a scheduled ingest, once RUN.done lies beside it"]
         if rules and rules.marker:
             conditions.append(f"when it holds {rules.marker}")
         if rules and rules.quiet:

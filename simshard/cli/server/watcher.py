@@ -42,10 +42,12 @@ class Watcher:
 
     def poll(self) -> None:
         """List the markers if it is time to, and wake the flow if it has not seen them."""
-        # Each look at a store would be a whole listing, so there only the schedule looks.
-        if (began := time.monotonic()) < self._next_look or url_of(self._config.runs):
+        if (began := time.monotonic()) < self._next_look:
             return
-        markers, seen = markers_in(self._config), None
+        # Each look at a store would be a whole listing, so after the start only the schedule looks.
+        if (is_remote := url_of(self._config.runs)) and self._woken_for:
+            return
+        markers, seen = "not listed" if is_remote else markers_in(self._config), None
         with suppress(OSError):
             seen = self._seen.read(self._folder)
         now = time.monotonic()

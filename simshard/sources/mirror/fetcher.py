@@ -79,7 +79,8 @@ class RunFetcher(ExitStack):
             fetch.done.result()
             if not mirror.failure:
                 path, *others = (str(mirror.path_for(own)) for own in paths_of(run))
-                yield {**run, "path": path, "others": others}
+                with mirror.index.noticing_outages():  # a run may be compared with others
+                    yield {**run, "path": path, "others": others}
             if mirror.failure:
                 raise mirror.failure
         except BaseException as error:

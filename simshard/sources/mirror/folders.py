@@ -9,7 +9,7 @@ Every function here does nothing for an ordinary path.
 import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from itertools import groupby
 from pathlib import Path
@@ -18,7 +18,7 @@ from uuid import uuid4
 
 from simshard.codec.checksums import checksum_of_json
 from simshard.config.text import check_size, read_bytes
-from simshard.model.errors import SimshardError
+from simshard.model.errors import SimshardError, is_transient
 from simshard.model.urls import put_urls_in, scratch_roots, under
 from simshard.sources.mirror.dataset_cache import DatasetCache
 
@@ -51,6 +51,7 @@ class Mirror:
         self.index: Mirror = self  # the one that has a placeholder for every file
         # The first download that failed. A reader may have taken that for a fault of its run.
         self.failure: Exception | None = None
+        self._outage: Exception | None = None  # once the store has stayed away, none waits again
         self._downloading: list[str] = []
         self._is_stopped = False
 
@@ -69,6 +70,14 @@ class Mirror:
     def is_downloading(self) -> bool:
         """Whether a file is on its way, or waits for the store to come back."""
         return bool(self._downloading)
+
+    @contextmanager
+    def noticing_outages(self) -> Iterator[None]:
+        """Try the store anew, and raise an outage at the end, whatever the block did with it."""
+        self._outage = None
+        yield
+        if self._outage:
+            raise self._outage
 
     def stop(self) -> None:
         """End every download, and refuse any other."""
@@ -145,6 +154,8 @@ class Mirror:
         file, partial = self.listing.files[name], self.root / f"{uuid4().hex}.partial"
 
         def pieces() -> Iterator[bytes]:
+            if self._outage:
+                raise self._outage
             with closing(self.listing.download(name, limit)) as arriving:
                 for piece in arriving:
                     if self._is_stopped:
@@ -170,6 +181,8 @@ class Mirror:
             partial.replace(target)
         except Exception as error:
             self.failure = self.failure or error
+            if is_transient(error):
+                self._outage = error
             raise
         finally:
             self._downloading.remove(name)
