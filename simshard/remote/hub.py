@@ -2,12 +2,12 @@
 
 import re
 from functools import partial
+from typing import Any
 from urllib.parse import quote, unquote
 
 import httpx2
-from huggingface_hub import HfApi, RepoFile, get_session, get_token
+from huggingface_hub import HfApi, get_session, get_token, hf_raise_for_status
 from huggingface_hub.errors import EntryNotFoundError, RevisionNotFoundError
-from huggingface_hub.utils import hf_raise_for_status
 
 from simshard.config.hub import check_repo
 from simshard.model.errors import TransientError, UsageError, retrying
@@ -58,39 +58,35 @@ class HubStore(HttpStore):
 
     def list_files(self, path: str) -> list[ListedFile]:
         # The client's own listing has no timeout, and after an outage it would start again.
-        tree = f"{HfApi().endpoint}/api/datasets/{self.name}/tree/{self._commit}"
-        url = f"{tree}/{quote(path, safe='')}".rstrip("/") + "?recursive=true&expand=false"
-        found: list[RepoFile] = []
-        is_first = True
+        tree = f"{self._api_url('tree')}/{quote(path, safe='')}".rstrip("/")
+        url = f"{tree}?recursive=true&expand=false"
+        entries, url = retrying(partial(self._page, url, path), READ_BACKOFF_SECONDS)
         while url:
-            page = partial(self._page, url, path if is_first else None)
-            files, url = retrying(page, READ_BACKOFF_SECONDS)
-            found += files
-            is_first = False
+            more, url = retrying(partial(self._page, url), READ_BACKOFF_SECONDS)
+            entries += more
         # A file's own time would cost twenty times as many requests, so each has the commit's.
         return [
-            ListedFile(file.path, file.size, file.blob_id, self._time, _digest_of(file))
-            for file in found
+            ListedFile(file["path"], file["size"], file["oid"], self._time, _digest_of(file))
+            for file in entries
+            if file["type"] == "file"
         ]
 
-    def _page(self, url: str, path: str | None) -> tuple[list[RepoFile], str]:
-        """Return a page's files, and the next one's URL. The first has a `path`, perhaps a file."""
+    def _page(self, url: str, path: str = "") -> tuple[list[dict[str, Any]], str]:
+        """Return a page's entries and the next page's URL. The first one's `path` may be a file."""
+        send = partial(get_session().request, headers=self.headers(), timeout=_TIMEOUT_SECONDS)
         with hub_errors(self.name), hiding_credentials():
-            reply = get_session().get(url, headers=self.headers(), timeout=_TIMEOUT_SECONDS)
             try:
-                hf_raise_for_status(reply)
+                hf_raise_for_status(reply := send("GET", url))
             except EntryNotFoundError:
                 if path:
-                    found = HfApi(token=find_token(self._token)).get_paths_info(
-                        self.name, [path], repo_type="dataset", revision=self._commit
-                    )
-                    if (
-                        files := [entry for entry in found if isinstance(entry, RepoFile)]
-                    ) == found:
-                        return files, ""
-                raise TransientError(f"The listing of {self.name} broke off.") from None
-            files = [RepoFile(**entry) for entry in reply.json() if entry["type"] == "file"]
-            return files, reply.links.get("next", {}).get("url", "")
+                    reply = send("POST", self._api_url("paths-info"), data={"paths": [path]})
+                    hf_raise_for_status(reply)
+                if not path or any(entry["type"] != "file" for entry in reply.json()):
+                    raise TransientError(f"The listing of {self.name} broke off.") from None
+            return reply.json(), reply.links.get("next", {}).get("url", "")
+
+    def _api_url(self, action: str) -> str:
+        return f"{HfApi().endpoint}/api/datasets/{self.name}/{action}/{self._commit}"
 
     def files(self) -> list[str]:
         api = HfApi(token=find_token(self._token))
@@ -98,10 +94,10 @@ class HubStore(HttpStore):
             return api.list_repo_files(self.name, repo_type="dataset", revision=self._commit)
 
 
-def _digest_of(file: RepoFile) -> str:
-    if file.lfs:
-        return f"sha256:{file.lfs.sha256}"
-    return "" if file.xet_hash else f"git:{file.blob_id}"
+def _digest_of(file: dict[str, Any]) -> str:
+    if file.get("lfs"):
+        return f"sha256:{file['lfs']['oid']}"
+    return "" if file.get("xetHash") else f"git:{file['oid']}"
 
 
 def pinned_store(url: str, version: int | None, token: str | None) -> HubStore:
