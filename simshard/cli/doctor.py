@@ -2,7 +2,6 @@
 
 import os
 import platform
-import re
 import tempfile
 from collections.abc import Callable
 from importlib import metadata
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from packaging.requirements import Requirement
 
 from simshard.model.errors import SimshardError, describe
 from simshard.model.manifest import Record
@@ -143,22 +143,22 @@ def _token() -> str:
 
 
 def _extras() -> dict[str, Extra]:
-    packages: dict[str, list[str]] = {}
-    included: dict[str, list[str]] = {}
-    for requirement in metadata.requires("simshard") or ():
-        found = re.match(r"([\w.-]+)(?:\[(.*?)\])?.*extra == ['\"]([\w-]+)", requirement)
-        if found and found[3] not in _FOR_DEVELOPERS:
-            if found[1] == "simshard":
-                included[found[3]] = found[2].split(",")
-            else:
-                packages.setdefault(found[3], []).append(found[1])
-    # simshard is on no index, so an extra that includes another lists that one's packages.
-    for extra, others in included.items():
-        packages.setdefault(extra, []).extend(name for other in others for name in packages[other])
+    extras = metadata.metadata("simshard").get_all("Provides-Extra") or ()
+    packages = {extra: _packages_of(extra) for extra in extras if extra not in _FOR_DEVELOPERS}
     return {
         extra: Extra(installed=all(map(_is_installed, names)), packages=names)
         for extra, names in packages.items()
     }
+
+
+def _packages_of(extra: str) -> list[str]:
+    """Return what an extra installs on this platform, also through the extras that it includes."""
+    names = []
+    for needed in map(Requirement, metadata.requires("simshard") or ()):
+        if needed.marker and needed.marker.evaluate({"extra": extra}):
+            included = (name for other in sorted(needed.extras) for name in _packages_of(other))
+            names += included if needed.name == "simshard" else [needed.name]
+    return names
 
 
 def _is_installed(package: str) -> bool:

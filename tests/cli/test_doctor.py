@@ -50,5 +50,12 @@ def test_the_round_trip_fails_if_webdataset_disagrees(monkeypatch, what):
 
 def test_the_advice_for_an_extra_names_only_packages_that_an_index_has():
     extras = doctor._extras()
-    assert extras["pyvista"].packages == ["pyvista", "vtk"]
+    assert extras["pyvista"].packages == ["pyvista", *extras["vtk"].packages]
+    assert extras["vtk"].packages[0] == "vtk"
     assert not any("simshard" in extra.packages for extra in extras.values())
+
+
+def test_an_extra_needs_no_package_that_is_for_another_platform(monkeypatch):
+    required = ['vtk; extra == "vtk"', 'absent; python_version < "3" and extra == "vtk"']
+    monkeypatch.setattr("importlib.metadata.requires", lambda _: required)
+    assert doctor._extras()["vtk"].packages == ["vtk"]
