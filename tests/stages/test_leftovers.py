@@ -63,7 +63,7 @@ def write_many(path, u):
         file["u"], file["points"], file["t"] = u, POINTS, np.arange(4) / 2
 
 
-@pytest.mark.parametrize("lost", ["u/c/0", "u/c/3", "u/c/1/0", "u/c", "points/c"])
+@pytest.mark.parametrize("lost", ["u/c/0", "u/c/1/0", "u/c", "points/c"])
 def test_a_store_that_has_lost_chunks_is_held(stages, runs, lost):
     write_zarr(runs / "a.zarr", U[0])
     stages.ingest()
@@ -72,6 +72,15 @@ def test_a_store_that_has_lost_chunks_is_held(stages, runs, lost):
     report = stages.ingest()
     assert (report.version, "would become 0 or NaN" in held(report)["a.zarr"]) == (1, True)
     assert stages.ingest(replace=["a.zarr"]).replaced == 1
+
+
+def test_a_store_that_has_lost_its_last_step_is_quarantined_and_its_sample_stays(stages, runs):
+    write_zarr(runs / "a.zarr", U[0])
+    stages.ingest()
+    shutil.rmtree(runs / "a.zarr/u/c/3")
+    report = stages.ingest(replace=["a.zarr"])
+    assert (report.version, [entry.run for entry in report.quarantined]) == (1, ["a.zarr"])
+    assert (simshard.open_dataset(stages.out)["train"][0]["u", 1.5] == U[0, 3]).all()
 
 
 def test_a_store_that_was_continued_and_has_lost_its_oldest_chunks_is_held(stages, runs):

@@ -45,9 +45,12 @@ def regions(sample):
 
 
 def on_all_cells(sample, name):
-    """A field's last values on the solids, then the shells, then the beams."""
-    solutions = children(zone_of(sample), "FlowSolution_t")
-    return np.concatenate([own[1] for nodes in solutions for own in nodes[2] if own[0] == name])
+    """A field's last values on the solids, the shells and the beams, or NaN where it is absent."""
+    groups = [
+        {own[0]: own[1] for own in node[2]} for node in children(zone_of(sample), "FlowSolution_t")
+    ]
+    cells = (group for group in groups if "elem_num_map" in group)
+    return np.concatenate([own.get(name, NAN * own["elem_num_map"]) for own in cells])
 
 
 def moving(folder, *files, name="d3plot", **options):
@@ -413,7 +416,8 @@ def test_what_lasso_writes_is_read(tmp_path, single_file):
 
 @pytest.mark.parametrize("single_file", [True, False])
 def test_memory_follows_one_state(tmp_path, single_file):
-    model = Family(np.ones((5000, 3)), [BRICK])
+    # Large enough that what other threads and the small objects of lasso take does not count.
+    model = Family(np.ones((50_000, 3)), [BRICK])
     path = model.write(tmp_path, [[time, model.points] for time in range(100)])
     states = (tmp_path / "d3plot01").read_bytes()
     if single_file:
