@@ -46,8 +46,8 @@ class Observations:
     notes: dict[str, Row] = field(default_factory=dict)  # each with the first sample that has it
     stated: dict[str, None] = field(default_factory=dict)  # each distinct result of `stated_by`
     early: list[EarlySample] = field(default_factory=list)
-    # By a sample's key, the paths whose NaN values do not just mean "undefined".
-    with_nan: dict[str, list[str]] = field(default_factory=dict)
+    # For each sample in order, the paths whose NaN values do not just mean "undefined".
+    with_nan: list[list[str]] = field(default_factory=list)
 
 
 class BuiltPart(NamedTuple):
@@ -206,7 +206,7 @@ class PartBuilder:
                 seen.notes = dict.fromkeys(sample.notes, sample.row) | seen.notes
                 seen.stated[sample.stated] = None
                 seen.early += sample.early
-                seen.with_nan[sample.row["key"]] = sample.with_nan
+                seen.with_nan.append(sample.with_nan)
                 del sample  # before the next one is built
                 position += 1
                 if time.monotonic() - reported_at > _TICK_SECONDS:

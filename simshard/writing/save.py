@@ -187,8 +187,8 @@ class _Saver:
         for part in parts:
             self.copies.add(part.observations.early)
             self.copies.check()
-            for sample in part.samples:
-                self.findings.add(sample["row"], part.observations.with_nan[sample["row"]["key"]])
+            for sample, with_nan in zip(part.samples, part.observations.with_nan, strict=True):
+                self.findings.add(sample["row"], with_nan)
             for note, row in part.observations.notes.items():
                 self.notes.setdefault(note, label_of(row))
             self.stated |= part.observations.stated

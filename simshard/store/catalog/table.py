@@ -3,6 +3,7 @@
 import io
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
 
@@ -23,6 +24,7 @@ from simshard.store.local import LocalStore
 
 # A file has these columns only if a row needs them, so an older one can be rebuilt byte for byte.
 _OPTIONAL = ("recipe", "accepted")
+_FEW_SAMPLES, _FEW_BYTES = 16, 1 << 15
 _FEATURE = pa.struct(
     [
         *((name, pa.string()) for name in ("path", "kind", "dtype")),
@@ -105,11 +107,24 @@ def _tables(store: Store, shards: list[Shard], columns: list[str]) -> Iterator[p
 
 
 def _decoded(store: Store, shard: Shard, columns: list[str]) -> pa.Table:
-    file = pyarrow.parquet.ParquetFile(pa.BufferReader(store.read(shard.catalog)))
+    data = store.read(shard.catalog)
+    if shard.num_samples <= _FEW_SAMPLES and len(data) <= _FEW_BYTES:
+        return _parsed_whole(bytes(data)).select(columns)
+    return _parsed(data, columns)
+
+
+@lru_cache(128)
+def _parsed_whole(data: bytes) -> pa.Table:
+    """Parse a small catalog once. An ingest reads it many times, and opening it is all the cost."""
+    return _parsed(data, _SCHEMA.names)
+
+
+def _parsed(data: bytes, columns: list[str]) -> pa.Table:
+    file = pyarrow.parquet.ParquetFile(pa.BufferReader(data))
     absent = set(_OPTIONAL) - set(file.schema_arrow.names)
     table = file.read([name for name in columns if name not in absent], use_threads=False)
     for name in absent.intersection(columns):
-        table = table.append_column(name, pa.nulls(shard.num_samples, pa.string()))
+        table = table.append_column(name, pa.nulls(file.metadata.num_rows, pa.string()))
     return table.select(columns)
 
 

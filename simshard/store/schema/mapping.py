@@ -42,7 +42,7 @@ class SchemaSource(NamedTuple):
     kinds: Mapping[str, Kind]  # of its features. Without any, every data array is a field
     stored: StoredSchema
     problem: Mapping[str, Any] | None
-    steps: StepKind
+    steps: StepKind = TIME
 
     @classmethod
     def of(cls, manifest: Manifest, stored: StoredSchema | None = None) -> "SchemaSource":
