@@ -153,7 +153,7 @@ def _extras() -> dict[str, Extra]:
 
 def _packages_of(extra: str) -> list[str]:
     """Return what an extra installs on this platform, also through the extras that it includes."""
-    names = []
+    names: list[str] = []
     for needed in map(Requirement, metadata.requires("simshard") or ()):
         if needed.marker and needed.marker.evaluate({"extra": extra}):
             included = (name for other in sorted(needed.extras) for name in _packages_of(other))

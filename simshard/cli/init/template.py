@@ -54,7 +54,10 @@ def survey_lines(survey: Survey) -> list[str]:
         *([("Not read", listed(survey.not_read, _MAX_NAMES))] if survey.read else []),
         ("Looked at", listed(look.run for look in survey.looks)),
         ("Format", listed(dict.fromkeys(name for look in survey.looks for name in look.formats))),
-        *(("Times", text) for text in dict.fromkeys(map(_times, survey.looks))),
+        *dict.fromkeys(
+            ("Times" if look.step_kind == "time" else "Steps", _times(look))
+            for look in survey.looks
+        ),
         *(("Mesh", text) for text in shortened(zones, _MAX_LINES)),
         *(("Fields", text) for text in shortened(fields, _MAX_LINES)),
         (
@@ -152,7 +155,10 @@ def _config_lines(survey: Survey) -> Iterator[str]:
     yield f"#   include: [{first}]  # or exclude"
     yield f"#   rename: {{{first}: new_name}}"
     yield "# float32: true  # halves fields and coordinates that are float64"
-    if len(surveyed.times) > 1 and not _is_set("times", survey):
+    if surveyed.step_kind != "time" and not _is_set("samples", survey):
+        yield "\n## The steps are not times. To make each a sample of its own:"
+        yield f"# samples: {{axis: {surveyed.step_kind}}}"
+    elif len(surveyed.times) > 1 and not _is_set("times", survey):
         yield f"\n## Every time is kept: {_times(surveyed)}."
         span = f"start: {surveyed.times[0]!r}, end: {surveyed.times[-1]!r}"
         yield f"# times: {{{span}, stride: 2}}  # or last: 1"
@@ -162,7 +168,7 @@ def _config_lines(survey: Survey) -> Iterator[str]:
     if "checks" in written:
         yield "  converged: true  # a case must have met its residualControl, or else its endTime"
     yield f"  # required: [{first}]"
-    if len(surveyed.times) > 1:
+    if len(surveyed.times) > 1 and surveyed.step_kind == "time":
         yield f"  # end_time: {surveyed.times[-1]!r}  # a run that stops sooner fails"
     if allowed := _allowances(survey):
         yield "  fields:  # every run that was looked at needs these"

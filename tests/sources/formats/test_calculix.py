@@ -271,3 +271,13 @@ def test_a_sweep_of_gmsh_and_ccx_goes_through_init_to_the_printed_values(init, r
         assert {kind for kind, _ in elements_of(zone_of(sample)).values()} == {"TETRA_10"}
         assert_straight_cells_are_in_cgns_order(zone_of(sample))
         assert_matches_dat(sample, runs / sample.run / "job.frd")
+
+
+def test_init_offers_to_make_each_mode_a_sample(init, runs, tmp_path):
+    solve(runs / "bar" / "job", MODES)
+    shown, report = init()
+    assert re.search(r"(?m)^Steps +\d modes", shown)
+    assert not report.quarantined
+    written = (tmp_path / "simshard.yaml").read_text()
+    assert "\n# samples: {axis: mode}\n" in written
+    assert "end_time" not in written
