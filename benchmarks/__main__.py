@@ -23,6 +23,7 @@ from benchmarks import (
     runs_at_a_url,
     storage,
     streaming,
+    structural,
     transforms,
 )
 
@@ -46,6 +47,7 @@ SECTIONS = {
     "url": runs_at_a_url.run,
     "limits": limits.run,
     "readers": readers.speed,
+    "structural": structural.run,
     "memory": readers.memory,
     "clouds": transforms.clouds,
     "transforms": transforms.built_ins,
