@@ -1,5 +1,6 @@
 """The transform `distance`, which adds the distance to the nearest point of a surface."""
 
+import warnings
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -199,7 +200,10 @@ def _triangles(points: Array, polygons: Ragged) -> Array:
 def _unsigned(points: Array, corners: Array, triangles: Array) -> Array:
     """Return each point's distance to the nearest triangle."""
     try:
-        from point_cloud_utils import closest_points_on_mesh
+        with warnings.catch_warnings():
+            # Python warns of its docstrings whenever it has to compile them.
+            warnings.filterwarnings("ignore", "invalid escape sequence|.* is an invalid escape")
+            from point_cloud_utils import closest_points_on_mesh
     except ImportError:  # It has no wheel for some platforms. VTK gives the same, more slowly.
         function = vtk_class("vtkFiltersCore", "vtkImplicitPolyDataDistance")()
         function.SetInput(_poly_data(corners, Ragged.of_table(triangles)))
