@@ -15,11 +15,19 @@ DEFLATE_RATIO = 1032
 
 @contextmanager
 def reporting_damage(
-    name: str, *errors: type[Exception], problem: str = "is cut short or damaged"
+    name: str,
+    *errors: type[Exception],
+    problem: str = "is cut short or damaged",
+    unless: tuple[type[Exception], ...] = (),
 ) -> Iterator[None]:
-    """Turn a library's `errors` about the file `name` into `SampleError`, but not the system's."""
+    """Turn a library's `errors` about the file `name` into `SampleError`, but not the system's.
+
+    Those of the types in `unless` pass as they are.
+    """
     try:
         yield
+    except unless:
+        raise
     except errors as error:
         # The netCDF library's own error numbers are negative.
         if (getattr(error, "errno", None) or 0) > 0:

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
 from io import BytesIO
 from pathlib import Path
@@ -108,16 +108,10 @@ def _leaves(names: ArrayPath, value: Any) -> Iterator[tuple[ArrayPath, Any]]:
         yield names, None if value.dtype.hasobject else value.reshape(_squeezed(value.shape))
 
 
-@contextmanager
-def _reporting_damage(path: Path) -> Iterator[None]:
+def _reporting_damage(path: Path) -> AbstractContextManager[None]:
     """Turn the errors for a damaged file into a `SampleError`, unless they are one already."""
-    try:
-        yield
-    except (SampleError, MemoryError):
-        raise
-    except Exception:  # SciPy raises errors of many types
-        with reporting_damage(path.name, Exception):
-            raise
+    # SciPy raises errors of many types.
+    return reporting_damage(path.name, Exception, unless=(SampleError, MemoryError))
 
 
 def _in_hdf5(group: h5py.Group, above: ArrayPath) -> Iterator[tuple[ArrayPath, ArrayInFile]]:

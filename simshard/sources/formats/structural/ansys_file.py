@@ -6,7 +6,7 @@ reader of records never frees a compressed one.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from simshard.model.errors import SampleError, UsageError
 from simshard.model.tree import Array
-from simshard.sources.formats.damage import check_not_truncated
+from simshard.sources.formats.damage import check_not_truncated, reporting_damage
 from simshard.sources.formats.extras import import_extra
 
 # In words of four bytes: where the first record keeps these, and where the second one starts.
@@ -37,15 +37,10 @@ def _import_library(path: Path) -> Any:
     return library
 
 
-@contextmanager
-def naming_damage(path: Path) -> Iterator[None]:
+def naming_damage(path: Path) -> AbstractContextManager[None]:
     """Report records that do not fit their headers as damage, and let refusals pass."""
-    try:
-        yield
-    except (SampleError, UsageError):
-        raise
-    except (ValueError, LookupError, TypeError) as error:
-        raise SampleError(f"{path.name} is cut short or damaged: {error}") from error
+    misfits = ValueError, LookupError, TypeError
+    return reporting_damage(path.name, *misfits, unless=(SampleError, UsageError))
 
 
 class ResultFile:
