@@ -10,7 +10,7 @@ from pathlib import Path
 
 import simshard
 from benchmarks.clouds import cloud
-from benchmarks.measuring import clear, seconds, show
+from benchmarks.measuring import clear, hub_variables, seconds, show
 
 RANKS, LATENCY_SECONDS = 8, 0.05
 SHARDS, PER_SHARD, POINTS = 128, 8, 32_768
@@ -66,15 +66,7 @@ def run(scratch: Path) -> None:
 
     rows, samples = [], SHARDS * PER_SHARD
     with Hub() as hub:
-        variables = {
-            "HF_ENDPOINT": hub.url,
-            "HF_HOME": str(scratch / "hf"),
-            "HF_HUB_DISABLE_PROGRESS_BARS": "1",
-            "HF_HUB_DISABLE_XET": "1",
-            "HF_HUB_OFFLINE": "0",
-            "HF_TOKEN": hub.token,
-            "PYTHONPATH": str(root),
-        }
+        variables = hub_variables(hub, scratch)
 
         def call(statement: str) -> None:
             """In a new process, since the Hub client reads its endpoint when it is imported."""

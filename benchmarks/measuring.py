@@ -94,3 +94,16 @@ def show(title: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> N
     lines = [columns, ["---"] * len(columns), *rows]
     print(f"\n{title}\n", *(f"| {' | '.join(map(str, line))} |" for line in lines), sep="\n")
     sys.stdout.flush()
+
+
+def hub_variables(hub: Any, home: Path) -> dict[str, str]:
+    """The environment in which a new process imports the benchmarks, and uses a Hub stand-in."""
+    return {
+        "HF_ENDPOINT": hub.url,
+        "HF_HOME": str(home / "hf"),
+        "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+        "HF_HUB_DISABLE_XET": "1",
+        "HF_HUB_OFFLINE": "0",
+        "HF_TOKEN": hub.token,
+        "PYTHONPATH": str(Path(__file__).parents[1]),
+    }

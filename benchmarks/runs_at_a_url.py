@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.measuring import bytes_in, clear, show
+from benchmarks.measuring import bytes_in, clear, hub_variables, show
 from benchmarks.stages import ingest_without_prefect
 
 RUNS, VOLUME_POINTS, WORKERS, LATENCY_SECONDS = 80, 200_000, 2, 0.05
@@ -82,14 +82,7 @@ def run(scratch: Path) -> None:
     with Hub() as hub:
         hub.upload("lab/cars", campaign)
         hub.latency = LATENCY_SECONDS
-        variables = {
-            "HF_ENDPOINT": hub.url,
-            "HF_HOME": str(home / "hf"),
-            "HF_HUB_DISABLE_PROGRESS_BARS": "1",
-            "HF_HUB_DISABLE_XET": "1",
-            "HF_HUB_OFFLINE": "0",
-            "HF_TOKEN": hub.token,
-            "PYTHONPATH": str(root),
+        variables = hub_variables(hub, home) | {
             "SIMSHARD_CACHE": str(home / "cache"),
             "TMPDIR": str(home / "tmp"),
         }
