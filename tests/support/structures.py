@@ -50,4 +50,4 @@ def loaded(lazy):
 def run_of(*meshes, analysis="transient"):
     """Return a sample with a step for each mesh, whose values are 10, 20 and so on."""
     sets = [result_set(mesh, analysis, 10.0 * n) for n, mesh in enumerate(meshes, 1)]
-    return loaded(sample_of_sets(sets, []))
+    return loaded(sample_of_sets(sets))

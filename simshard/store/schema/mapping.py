@@ -47,10 +47,8 @@ class SchemaSource(NamedTuple):
     @classmethod
     def of(cls, manifest: Manifest, stored: StoredSchema | None = None) -> "SchemaSource":
         """Return a manifest's, with `stored` in place of the schema that it lacks."""
-        splits, stored = (
-            manifest.splits.values(),
-            manifest.stored_schema or stored or StoredSchema(),
-        )
+        splits = manifest.splits.values()
+        stored = manifest.stored_schema or stored or StoredSchema()
         return cls(
             dataset_contents(manifest).nodes,
             {path: stats.kind for split in splits for path, stats in split.stats.items()},

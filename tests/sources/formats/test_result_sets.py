@@ -18,7 +18,7 @@ from simshard.store.state.small_files import Presentation
 
 
 def lazy_of(*sets):
-    return sample_of_sets([result_set(structure(), *own) for own in sets], [])
+    return sample_of_sets([result_set(structure(), *own) for own in sets])
 
 
 def saved(out, *samples):
@@ -47,7 +47,7 @@ def test_the_analyses_say_what_the_steps_are(sets, kind, positions):
 
 def test_steps_that_share_a_time_are_all_stored(out):
     sets = [result_set(structure(scale), value=0.1) for scale in (1, 2, 3)]
-    (sample,) = saved(out, loaded(sample_of_sets(sets, [])))["train"]
+    (sample,) = saved(out, loaded(sample_of_sets(sets)))["train"]
     assert sample.times == pytest.approx([0.1] * 3, rel=1e-15)
     assert [sample["DISP", time].max() for time in sample.times] == [6, 12, 18]
 

@@ -50,7 +50,7 @@ _RANKED = re.compile(f"(.*?)({_RANK})")
 def read_ansys(path: Path, notes: list[str]) -> LazySample:
     """Read a result, with a step for each set. Any part of a distributed run stands for all."""
     with naming_damage(path):
-        return sample_of_sets(_Result(_files_of(path), notes).sets(), notes)
+        return sample_of_sets(_Result(_files_of(path), notes).sets())
 
 
 def family(path: Path) -> list[Path]:

@@ -17,6 +17,7 @@ from simshard.model.meshes.elements import (
     shape_of,
 )
 from simshard.model.meshes.mesh import Mesh, Region
+from simshard.model.meshes.solver_numbers import ELEMENT_NUMBERS, NODE_NUMBERS
 from simshard.model.tree import Array
 from simshard.model.wording import listed
 from simshard.sources.formats.lazy_sample import QuietNote
@@ -26,7 +27,6 @@ from simshard.sources.formats.structural.ansys_file import (
     naming_damage,
     text_in,
 )
-from simshard.sources.formats.structural.result_sets import ELEMENT_NUMBERS, NODE_NUMBERS
 
 # The columns of an element's record, which ends with up to 20 nodes that are read.
 _MATERIAL, _TYPE, _NUMBER, _NODES = 0, 1, 8, 10

@@ -14,6 +14,7 @@ from simshard.model.meshes.cells import Cells
 from simshard.model.meshes.mesh import COMPONENT_NAMES, Fields, Mesh, Region
 from simshard.model.meshes.ragged import Ragged
 from simshard.model.meshes.shapes import narrowed
+from simshard.model.meshes.solver_numbers import ELEMENT_NUMBERS, NODE_NUMBERS
 from simshard.model.tree import Array
 from simshard.sources.formats.damage import reporting_damage
 from simshard.sources.formats.extras import import_extra
@@ -24,13 +25,7 @@ from simshard.sources.formats.structural.calculix_blocks import (
     SetHeader,
     check_finished,
 )
-from simshard.sources.formats.structural.result_sets import (
-    ELEMENT_NUMBERS,
-    NODE_NUMBERS,
-    Analysis,
-    ResultSet,
-    sample_of_sets,
-)
+from simshard.sources.formats.structural.result_sets import Analysis, ResultSet, sample_of_sets
 from simshard.sources.formats.text_numbers import float_or_none
 from simshard.sources.formats.vtk.cells import cells_of
 
@@ -58,7 +53,7 @@ def read_calculix(path: Path, notes: list[str]) -> LazySample:
         if sets and _ANALYSES.get(header.analysis_type) == "buckling":
             load_step = sets[-1].load_step + (analysis == "static")
         sets.append(ResultSet(analysis, header.value, load_step, partial(model.read, blocks)))
-    return replace(sample_of_sets(sets, notes), is_whole=True)
+    return replace(sample_of_sets(sets), is_whole=True)
 
 
 def _reporting_damage(path: Path, *errors: type[Exception]) -> AbstractContextManager[None]:

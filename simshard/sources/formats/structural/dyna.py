@@ -58,7 +58,7 @@ def read_dyna(path: Path, notes: list[str]) -> LazySample:
         ResultSet("transient", state.time, 1, partial(results.read, state))
         for state in database.states
     ]
-    return sample_of_sets(sets, notes)
+    return sample_of_sets(sets)
 
 
 class _Results:

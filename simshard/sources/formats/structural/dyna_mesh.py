@@ -9,8 +9,8 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.meshes.cells import CellBlock, Cells
 from simshard.model.meshes.mesh import Fields, Mesh, Region
+from simshard.model.meshes.solver_numbers import ELEMENT_NUMBERS, NODE_NUMBERS
 from simshard.model.tree import Array
-from simshard.sources.formats.structural.result_sets import ELEMENT_NUMBERS, NODE_NUMBERS
 
 # For each way to repeat nodes, the element and the nodes that are its corners.
 _BRICKS = {

@@ -13,8 +13,6 @@ import numpy as np
 from simshard.model.errors import SampleError
 from simshard.model.meshes.elements import STRUCTURE
 from simshard.model.meshes.mesh import Fields, Mesh
-from simshard.model.meshes.solver_numbers import ELEMENT_NUMBERS as ELEMENT_NUMBERS
-from simshard.model.meshes.solver_numbers import NODE_NUMBERS as NODE_NUMBERS
 from simshard.model.meshes.zone_view import zones_in
 from simshard.model.meshes.zones import descriptors, tree_of
 from simshard.model.schema import UNDEFINED, Origin
@@ -49,7 +47,7 @@ class ResultSet(NamedTuple):
     read: Callable[[], tuple[list[Mesh], Fields]]  # the meshes, and the values for `Global`
 
 
-def sample_of_sets(sets: Sequence[ResultSet], notes: list[str]) -> LazySample:
+def sample_of_sets(sets: Sequence[ResultSet]) -> LazySample:
     """Return a sample with a step for each set. No two sets are ever merged."""
     if not all(math.isfinite(own.value) for own in sets):
         raise SampleError("the times or frequencies of its results are not all finite")
